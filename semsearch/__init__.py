@@ -1,0 +1,37 @@
+"""Index a folder and search it by meaning, in any language."""
+
+import logging
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from semsearch.errors import SemsearchError
+
+if TYPE_CHECKING:
+    from semsearch.encoding.encoder import Encoder
+    from semsearch.evaluation.evaluate import evaluate
+    from semsearch.index.index import Index
+    from semsearch.index.search import Hit
+    from semsearch.sources.document import Document
+
+__all__ = ["Document", "Encoder", "Hit", "Index", "SemsearchError", "evaluate"]
+
+# Both libraries report usage unless told otherwise before they are imported.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+logging.getLogger(__name__).addHandler(logging.NullHandler())
+
+_HOMES = {
+    "Document": "sources.document",
+    "Encoder": "encoding.encoder",
+    "Hit": "index.search",
+    "Index": "index.index",
+    "evaluate": "evaluation.evaluate",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import each export on first use, so that `import semsearch` costs nothing."""
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

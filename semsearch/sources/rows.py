@@ -1,0 +1,70 @@
+"""Turn a table's rows into documents: which columns are text, which is the id, which are metadata."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from semsearch.sources.document import Extract, Heading, Layout, UnreadableError
+from semsearch.sources.grid import BODY_COLUMNS, Record
+from semsearch.sources.tables import Table, cell_text
+
+_LETTER = re.compile(r"[^\W\d_]")
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    """The columns that the user named, if any."""
+
+    text: Sequence[str] = ()
+    id: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    id: str | None
+    """None if the table has no id column."""
+    extract: Extract
+    cells: Record
+
+
+def table_rows(tables: Sequence[Table], columns: Columns) -> Iterator[Row]:
+    """Yield every row of every sheet. Those of a sheet without the wanted columns come with no text."""
+    named = [*columns.text, *filter(None, [columns.id])]
+    if tables and not any(all(map(table.find, named)) for table in tables):
+        for name in named:
+            tables[0].require(name)
+    without_text = 0
+    for table in tables:
+        id_column = table.find(columns.id) if columns.id else table.find("id", "_id")
+        text_columns = _text_columns(table, columns, id_column) if all(map(table.find, named)) else []
+        without_text += not text_columns
+        title = table.find("title") if len(text_columns) > 1 else None
+        for cells in table.rows:
+            texts = {name: text for name in text_columns if (text := cell_text(cells.get(name)))}
+            metadata = {name: cell for name, cell in cells.items() if name not in (id_column, *text_columns)}
+            if len(tables) > 1:
+                metadata.setdefault("split" if table.origin.startswith("hf:") else "sheet", table.part)
+            headings = [Heading(0, 1, texts[title])] if title and next(iter(texts), None) == title else []
+            extract = Extract("\n\n".join(texts.values()), Layout(headings), metadata)
+            yield Row(cell_text(cells.get(id_column)) if id_column else None, extract, cells)
+    if tables and without_text == len(tables):
+        raise UnreadableError(tables[0].origin, "no column holds words; name the text with --text")
+
+
+def _text_columns(table: Table, columns: Columns, id_column: str | None) -> list[str]:
+    if columns.text:
+        return [table.require(name) for name in columns.text]
+    if body := table.find(*BODY_COLUMNS):
+        return list(filter(None, [table.find("title"), body]))
+    return [name for name in table.columns if name != id_column and _holds_words(table, name)]
+
+
+def _holds_words(table: Table, column: str) -> bool:
+    cells = [cell for row in table.rows if (cell := row.get(column)) not in (None, "")]
+    worded = sum(isinstance(cell, str | list) and _has_word(cell_text(cell)) for cell in cells)
+    return 2 * worded > len(cells)
+
+
+def _has_word(text: str) -> bool:
+    """The T and Z of a timestamp are not words."""
+    return bool(_LETTER.search(text)) and not re.fullmatch(r"[\d:.+TZ -]{10,}", text)

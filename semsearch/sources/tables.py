@@ -1,0 +1,159 @@
+"""Read every TABLE format into named columns and rows."""
+
+import datetime
+import json
+import math
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from typing import Any
+
+from semsearch.errors import SemsearchError, first_line
+from semsearch.sources.delimited import parse_delimited
+from semsearch.sources.document import UnreadableError
+from semsearch.sources.files import read_bytes, read_text, reading, suffix_of
+from semsearch.sources.grid import Record, column_key, grid_records
+
+HUB_PREFIX = "hf://datasets/"
+TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
+
+
+class NotATableError(UnreadableError):
+    """A file that may be a fine document, such as a JSON file of settings."""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """One file, sheet or split. A row may lack some of the columns."""
+
+    origin: str
+    columns: list[str]
+    rows: list[Record]
+    part: str | None = None
+    """The name of the sheet or split."""
+
+    @classmethod
+    def of(cls, origin: object, records: Iterable[Mapping[str, Any]], part: str | None = None) -> "Table":
+        rows = [{str(name).strip(): _plain(value) for name, value in record.items()} for record in records]
+        return cls(str(origin), list({name: None for row in rows for name in row}), rows, part)
+
+    def find(self, *names: str) -> str | None:
+        """Return the column for the first of these names that has one, in any letter case."""
+        by_key = {column_key(column): column for column in reversed(self.columns)}
+        found = (name if name in self.columns else by_key.get(column_key(name)) for name in names)
+        return next(filter(None, found), None)
+
+    def require(self, name: str) -> str:
+        if column := self.find(name):
+            return column
+        raise UnreadableError(self.origin, f"it has no column {name!r}, only {', '.join(self.columns)}")
+
+
+def read_tables(location: str | os.PathLike[str]) -> list[Table]:
+    """Read a file or a hub data set. A workbook gives a table for each sheet, a data set for each split."""
+    if isinstance(location, str) and location.startswith(HUB_PREFIX):
+        return _read_hub(location)
+    path = Path(location)
+    match suffix_of(path.name):
+        case ".csv" | ".tsv" as suffix:
+            tables = [Table.of(path, parse_delimited(read_text(path), path, "," if suffix == ".csv" else "\t"))]
+        case ".json" | ".jsonl" | ".ndjson":
+            tables = [Table.of(path, _json_records(path))]
+        case ".parquet":
+            tables = [Table.of(path, _parquet_records(path))]
+        case ".xlsx":
+            tables = _read_workbook(path)
+        case _:
+            raise NotATableError(path, "a table must be CSV, TSV, JSON, JSON Lines, Parquet or XLSX")
+    return [table for table in tables if table.rows]
+
+
+def cell_text(value: Any) -> str:
+    """Return a cell as the text that a person sees in it."""
+    if isinstance(value, list):
+        return "\n".join(map(cell_text, value))
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value).strip()
+
+
+def _plain(value: Any) -> Any:
+    """Make a cell a JSON value."""
+    match value:
+        case str() | int() | None:
+            return value
+        case float():
+            return value if math.isfinite(value) else None
+        case datetime.date() | datetime.time():
+            return value.isoformat()
+        case Mapping():
+            return {str(key): _plain(item) for key, item in value.items()}
+        case bytes():
+            return None
+        case Sequence():
+            return [_plain(item) for item in value]
+    return _plain(value.tolist()) if hasattr(value, "tolist") else str(value)
+
+
+def _json_records(path: Path) -> list[Record]:
+    """Read an array of objects or one object after another, whichever the extension says."""
+    text, decoder = read_text(path), json.JSONDecoder(strict=False)
+    is_json = suffix_of(path.name) == ".json"
+    values, position = [], 0
+    with reading(path, "JSON file"):
+        while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
+            try:
+                value, position = decoder.raw_decode(text, position)
+            except json.JSONDecodeError as error:
+                # A .json file that does not open like a list of rows is settings, which often have comments.
+                kind = NotATableError if is_json and not values and text[position] != "[" else UnreadableError
+                raise kind(path, f"line {error.lineno} is not valid JSON ({error.msg})") from error
+            values.append(value)
+    if len(values) == 1 and (is_json or isinstance(values[0], list)):
+        values = _rows_inside(values[0])
+    if not all(isinstance(value, dict) for value in values):
+        raise NotATableError(path, "it is not a list of JSON objects")
+    return [value for value in values if value]
+
+
+def _rows_inside(value: Any) -> list[Any]:
+    """Unwrap `{"data": [...]}`."""
+    if isinstance(value, dict) and len(value) == 1:
+        [value] = value.values()
+    return value if isinstance(value, list) else [None]
+
+
+def _parquet_records(path: Path) -> list[Record]:
+    import pyarrow.parquet
+
+    with reading(path, "Parquet file"):
+        return list(pyarrow.parquet.ParquetFile(BytesIO(read_bytes(path))).read().to_pylist())
+
+
+def _read_workbook(path: Path) -> list[Table]:
+    from python_calamine import CalamineWorkbook
+
+    def as_typed(cell: Any) -> Any:  # Excel stores 2026 as 2026.0.
+        return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+    with reading(path, "workbook"), CalamineWorkbook.from_filelike(BytesIO(read_bytes(path))) as book:
+        grids = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+    return [
+        Table.of(path, grid_records([[as_typed(cell) for cell in row] for row in grid]), name)
+        for name, grid in grids.items()
+    ]
+
+
+def _read_hub(address: str) -> list[Table]:
+    import datasets
+
+    parts = address.removeprefix(HUB_PREFIX).strip("/").split("/")
+    if len(parts) not in (2, 3):
+        raise SemsearchError(f"{address} must have the form {HUB_PREFIX}OWNER/NAME, or OWNER/NAME/SUBSET.")
+    try:
+        splits = datasets.load_dataset("/".join(parts[:2]), *parts[2:])
+    except Exception as error:  # The hub, the network and the data's own format can each fail.
+        raise UnreadableError(address, first_line(error)) from error
+    return [Table.of(address, rows, str(name)) for name, rows in splits.items()]
