@@ -1,0 +1,135 @@
+"""The commands that fill an index and look after it."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, BadParameter, Option
+
+import semsearch
+from semsearch.cli.options import (
+    DEFAULT_INDEX,
+    DeviceOption,
+    IndexOption,
+    JsonOption,
+    PrecisionOption,
+    TrustOption,
+)
+from semsearch.cli.output import counted, notice, print_columns, print_json
+
+if TYPE_CHECKING:
+    from semsearch.index.registry import Skipped
+
+_SKIPS_SHOWN = 20
+
+
+def index(
+    sources: Annotated[
+        list[str] | None,
+        Argument(metavar="[SOURCE]...", help="Folders, files or tables. With none, all that the index remembers."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        Option(help="A Hugging Face name or a folder. Another than the index's embeds everything again."),
+    ] = None,
+    text: Annotated[list[str] | None, Option(metavar="COL", help="A table's text column. Repeatable.")] = None,
+    id: Annotated[str | None, Option(metavar="COL", help="A table's id column.")] = None,
+    name: Annotated[str | None, Option(help="The source's name, with which its ids begin.")] = None,
+    include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only such files. Repeatable.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Leave out such files. Repeatable.")] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Report what would change, and write nothing.")] = False,
+    path: IndexOption = DEFAULT_INDEX,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    trust_remote_code: TrustOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Make the index match each source: new, edited, renamed and deleted documents."""
+    from semsearch.index.creation import is_index
+    from semsearch.index.registry import Options
+    from semsearch.index.sync import check_sources, preview_new
+
+    sources, options = sources or [], Options(text, id, name, include, exclude)
+    is_new = bool(sources) and not is_index(path.expanduser())
+    if is_new and dry_run:
+        report = preview_new(sources, options)
+    else:
+        if is_new:  # A mistyped source should cost no download, and leave no empty index behind.
+            check_sources(sources, options)
+            opened = semsearch.Index.create(
+                path,
+                model,
+                exist_ok=True,
+                device=device,
+                precision=precision,
+                trust_remote_code=trust_remote_code,
+            )
+        else:
+            opened = semsearch.Index.open(path, device=device, precision=precision, trust_remote_code=trust_remote_code)
+        with opened:
+            report = opened.sync(*sources, **asdict(options), model=model, dry_run=dry_run)
+    if json:
+        print_json(asdict(report))
+        return
+    _print_skipped(report.skipped)
+    counts = f"{report.added:,} added, {report.updated:,} updated, {report.removed:,} removed, {report.unchanged:,} unchanged"
+    print(f"Dry run: {counts}." if dry_run else f"Documents: {counts}. Embedded {counted(report.embedded, 'passage')}.")
+
+
+def remove(
+    ids: Annotated[
+        list[str] | None, Argument(metavar="[ID]...", help="Documents that were added through the library.")
+    ] = None,
+    source: Annotated[str | None, Option(metavar="NAME", help="A whole source.")] = None,
+    path: IndexOption = DEFAULT_INDEX,
+    json: JsonOption = False,
+) -> None:
+    """Take documents, or a whole source, out of the index. Their files are not touched."""
+    if bool(ids) == (source is not None):
+        raise BadParameter("Give either ids or --source NAME.")
+    with semsearch.Index.open(path) as opened:
+        removed = opened.remove(ids or (), source=source)
+    if json:
+        print_json({"removed": removed})
+    else:
+        print(f"Removed {counted(removed, 'document')}.")
+
+
+def info(
+    check: Annotated[
+        bool, Option("--check", help="Verify the database, and rebuild the search files from it.")
+    ] = False,
+    path: IndexOption = DEFAULT_INDEX,
+    json: JsonOption = False,
+) -> None:
+    """Show the index's model, sources, counts, skipped files, size and device."""
+    with semsearch.Index.open(path) as opened:
+        if check:
+            opened.check()
+            notice("The database is sound, and the search files have been rebuilt from it.")
+        found = opened.info()
+    if json:
+        print_json(asdict(found))
+        return
+    print_columns(
+        [
+            ("Index", found.path),
+            ("Model", f"{found.model or 'none'} ({found.dimension} dimensions)"),
+            ("Documents", f"{found.documents:,}"),
+            ("Passages", f"{found.passages:,}"),
+            ("Size", f"{found.size / 1e6:,.1f} MB"),
+            ("Device", found.device),
+            *(("Source", f"{s.name}: {counted(s.documents, 'document')} from {s.location}") for s in found.sources),
+            *(("Skipped", f"{skipped.path}: {skipped.reason}") for skipped in found.skipped),
+        ]
+    )
+
+
+def _print_skipped(skipped: Sequence["Skipped"]) -> None:
+    """Files that could not be read come first: they matter more than a folder full of pictures."""
+    from semsearch.index.sync import UNSUPPORTED
+
+    for each in sorted(skipped, key=lambda each: each.reason == UNSUPPORTED)[:_SKIPS_SHOWN]:
+        notice(f"Skipped {each.path}: {each.reason}.")
+    if len(skipped) > _SKIPS_SHOWN:
+        notice(f"Skipped {len(skipped) - _SKIPS_SHOWN:,} more; `semsearch info` lists them all.")

@@ -1,0 +1,1 @@
+"""Data shapes and their metrics."""

@@ -1,0 +1,1 @@
+"""Chunking, the SQLite store, FAISS, keywords, sync and search."""

@@ -1,0 +1,118 @@
+"""Connections to an index's SQLite file, and its transactions."""
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from semsearch.errors import SemsearchError, first_line
+from semsearch.index.state import State
+from semsearch.sources.walk import INDEX_FILE
+
+FORMAT_VERSION = 1
+_APPLICATION_ID = int.from_bytes(b"sems")
+_DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+class Database:
+    """Lends out connections, one to a thread at a time."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._idle: list[sqlite3.Connection] = []
+        self._closed = False
+        if not (folder / INDEX_FILE).is_file():
+            raise SemsearchError(
+                f"There is no index at {folder}. Make one with `semsearch index FOLDER`, or name another with --index."
+            )
+        with self.connection() as db:
+            if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+                raise self.damaged("it is not a semsearch database")
+            version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise SemsearchError(
+                f"The index at {folder} has format {version}, and this semsearch reads up to "
+                f"{FORMAT_VERSION}. Upgrade semsearch."
+            )
+
+    @contextmanager
+    def connection(self) -> Iterator[sqlite3.Connection]:
+        """Lend a connection. A transaction that is still open when it comes back is rolled back."""
+        if self._closed:
+            raise SemsearchError(f"The index at {self.folder} is closed. Open it again with Index.open.")
+        try:
+            try:
+                db = self._idle.pop()
+            except IndexError:
+                db = _connect(self.folder / INDEX_FILE)
+            try:
+                yield db
+            finally:
+                db.rollback()
+                self._idle.append(db)
+        except sqlite3.DatabaseError as error:
+            code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
+            if code in _DAMAGED:
+                raise self.damaged(first_line(error)) from error
+            if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
+                raise storage_error(self.folder, error) from error
+            raise
+
+    def state(self) -> State:
+        with self.connection() as db:
+            return State.read(db)
+
+    def damaged(self, cause: str) -> SemsearchError:
+        return SemsearchError(
+            f"{self.folder / INDEX_FILE} is damaged ({cause}), and has been left as it is. "
+            "Restore it from a backup, or index the sources again into another folder."
+        )
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().close()
+
+
+def create_database(folder: Path, state: State) -> None:
+    """Build the file under another name, so that there is either a whole index or none."""
+    draft = folder / f"{INDEX_FILE}.new"
+    draft.unlink(missing_ok=True)
+    with closing(sqlite3.connect(draft)) as db:
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+        db.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+        create_tables(db)
+        with db:
+            state.write(db)
+        db.execute("PRAGMA journal_mode = WAL")
+    draft.rename(folder / INDEX_FILE)
+
+
+def create_tables(db: sqlite3.Connection) -> None:
+    from semsearch.index.schema import migrate
+
+    migrate(db)
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN IMMEDIATE")
+    with db:
+        yield
+
+
+def storage_error(folder: Path, error: Exception) -> SemsearchError:
+    return SemsearchError(
+        f"Cannot use the index at {folder}: {first_line(error)}. Check its permissions and the free "
+        "disk space; what was committed is safe."
+    )
+
+
+def _connect(path: Path) -> sqlite3.Connection:
+    # WAL mode needs files beside the database even to read it, which a read-only folder cannot have.
+    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    address = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}"
+    db = sqlite3.connect(address, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
+    db.execute("PRAGMA synchronous = FULL")
+    return db

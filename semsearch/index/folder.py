@@ -1,0 +1,81 @@
+"""The files in an index folder: their names, the writer's lock, and tidying up."""
+
+import logging
+import os
+import re
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from semsearch.errors import SemsearchError
+from semsearch.index.state import State
+from semsearch.sources.walk import INDEX_FILE
+
+log = logging.getLogger(__name__)
+
+_LOCK_FILE = "writer.lock"
+_DERIVED = re.compile(r"(keywords|model|vectors)-[0-9a-f]{12}(\.faiss)?")
+
+
+class BusyError(SemsearchError):
+    """Another writer holds the index."""
+
+
+class DerivedFileError(Exception):
+    """The vector or keyword files are missing or damaged. They can be rebuilt from SQLite."""
+
+
+@contextmanager
+def writer_lock(folder: Path, wait: bool = True) -> Iterator[None]:
+    """Hold the lock, which the system frees if its process dies."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / _LOCK_FILE)
+    try:
+        lock.acquire(blocking=False)
+    except Timeout as error:
+        if not wait:
+            raise BusyError(f"Another process is writing to {folder}.") from error
+        log.info("Waiting for another process to finish writing to %s.", folder)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def fresh_name(kind: str) -> str:
+    """Files are never replaced, as a reader may have them mapped. Each gets a name of its own."""
+    return f"{kind}-{secrets.token_hex(6)}"
+
+
+def holds_other_files(folder: Path) -> bool:
+    return any(
+        not (name.startswith((INDEX_FILE, ".")) or name == _LOCK_FILE or _DERIVED.fullmatch(name))
+        for name in (path.name for path in folder.iterdir())
+    )
+
+
+def flush_to_disk(path: Path) -> None:
+    """Make a new file or folder survive a power cut, before SQLite is told its name."""
+    for each in (*path.rglob("*"), path, path.parent):
+        if os.name != "nt" or each.is_file():
+            descriptor = os.open(each, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+
+def tidy(folder: Path, state: State) -> None:
+    """Delete the files that the state no longer names. One that is in use is left for the next writer."""
+    for path in folder.iterdir():
+        if _DERIVED.fullmatch(path.name) and path.name not in (
+            state.vector_file,
+            state.keyword_folder,
+            state.model_folder,
+        ):
+            with suppress(OSError):
+                shutil.rmtree(path) if path.is_dir() else path.unlink()

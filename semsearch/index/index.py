@@ -1,0 +1,274 @@
+"""The front door: an index of documents that can be searched."""
+
+import os
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, get_args
+
+from semsearch.encoding import RERANK_MODEL, SEARCH_MODEL
+from semsearch.encoding.devices import Device, Hardware, Precision
+from semsearch.errors import SemsearchError
+from semsearch.index import library, store
+from semsearch.index.creation import create_index, is_index, refuse_occupied
+from semsearch.index.database import Database
+from semsearch.index.fields import Where, matching_passages, parse_where
+from semsearch.index.info import Info, describe
+from semsearch.index.loader import ModelLoader
+from semsearch.index.registry import Options
+from semsearch.index.search import Hit, Limits, Mode, search
+from semsearch.index.snapshots import Snapshots
+from semsearch.index.sync import SyncReport, plan, preview
+from semsearch.index.writer import Writer, writing
+from semsearch.progress import progress_bar
+from semsearch.sources.document import Document, valid_unicode
+
+PathLike = str | os.PathLike[str]
+
+
+class Index:
+    """One folder on disk. Any number of threads and processes may search it while one writes."""
+
+    def __init__(self, folder: Path, models: ModelLoader) -> None:
+        """Use `Index.open` or `Index.create`."""
+        self.path = folder
+        self._models = models
+        self._database = Database(folder)
+        self._snapshots = Snapshots(self._database, self._repair)
+
+    @classmethod
+    def open(
+        cls,
+        path: PathLike,
+        *,
+        device: Device = "auto",
+        precision: Precision = "auto",
+        trust_remote_code: bool = False,
+    ) -> Self:
+        """Open an existing index. This never creates one, and loads no model."""
+        folder = Path(path).expanduser().resolve()
+        return cls(folder, ModelLoader(folder, Hardware(device, precision), trust_remote_code))
+
+    @classmethod
+    def create(
+        cls,
+        path: PathLike,
+        model: PathLike | None = None,
+        *,
+        dimension: int | None = None,
+        exist_ok: bool = False,
+        device: Device = "auto",
+        precision: Precision = "auto",
+        trust_remote_code: bool = False,
+    ) -> Self:
+        """Make an index for a model, or with `dimension`, for vectors made elsewhere."""
+        if dimension is not None and (model is not None or dimension < 1):
+            raise SemsearchError("Give either a model, or a positive dimension for vectors made elsewhere.")
+        folder = Path(path).expanduser().resolve()
+        models = ModelLoader(folder, Hardware(device, precision), trust_remote_code)
+        refuse_occupied(folder)
+        if not is_index(folder):
+            encoder = None if dimension else models.load(models.resolve(model or SEARCH_MODEL))
+            if create_index(folder, encoder, dimension or 0):
+                return cls(folder, models)
+        if not exist_ok:
+            raise SemsearchError(f"There is already an index at {folder}. Use Index.open, or exist_ok=True.")
+        index = cls(folder, models)
+        state = index._database.state()
+        if (model and not index._has_model(model)) or (dimension and (state.model or dimension != state.dimension)):
+            index.close()
+            raise SemsearchError(
+                f"The index at {folder} was made with {state.model or f'{state.dimension} dimensions and no model'}, "
+                f"not {model or f'{dimension} dimensions'}. To change its model, call sync(model=...)."
+            )
+        return index
+
+    def sync(
+        self,
+        *sources: PathLike,
+        text: Sequence[str] | None = None,
+        id: str | None = None,
+        name: str | None = None,
+        include: Sequence[str] | None = None,
+        exclude: Sequence[str] | None = None,
+        model: PathLike | None = None,
+        dry_run: bool = False,
+    ) -> SyncReport:
+        """Make the index match each folder, file or table; with none, every source that it remembers.
+
+        An option that is left out keeps the value that the source was last given. With another
+        `model`, all stored text is embedded again first, and the old vectors answer until that is done.
+        """
+        options = Options(_listed(text), id, name, _listed(include), _listed(exclude))
+        if dry_run:
+            with self._database.connection() as db:
+                return preview(db, sources, options)
+        report = SyncReport()
+        with self._writing() as writer:
+            syncs = plan(writer.db, sources, options, report)
+            if writer.state.model is None and (syncs or model):
+                raise SemsearchError(
+                    f"The index at {self.path} holds vectors made elsewhere, and takes no model or source."
+                )
+            if model is not None and not self._has_model(model):
+                writer.change_model(self._models.load(self._models.resolve(model)))
+            with progress_bar("Indexing", sum(sync.work for sync in syncs), "B", unit_scale=True) as bar:
+                for sync in syncs:
+                    writer.apply(sync.changes(), bar.update)
+            report.embedded = writer.embedded
+        return report
+
+    def add(self, documents: Iterable[Document], vectors: Any = None) -> None:
+        """Add documents, replacing any earlier ones with their ids. When this returns, they are on disk."""
+        documents = [documents] if isinstance(documents, Document) else list(documents)
+        with self._writing() as writer:
+            puts = library.additions(writer.db, writer.state, documents, vectors)
+            with progress_bar("Adding", len(puts), "doc", unit_scale=True) as bar:
+                writer.apply(puts, bar.update)
+
+    def remove(self, ids: Iterable[str] = (), *, source: str | None = None) -> int:
+        """Take out documents that `add` put in, or a whole source. Returns how many went."""
+        with self._writing() as writer:
+            before = writer.state.documents
+            of_source = [] if source is None else library.source_removal(writer.db, source)
+            writer.apply([library.removal(writer.db, ids), *of_source])
+            return before - writer.state.documents
+
+    def get(self, id: str) -> Document | None:
+        with self._database.connection() as db:
+            return store.read_document(db, id)
+
+    def search(
+        self,
+        text: str | None = None,
+        k: int = 10,
+        *,
+        vector: Any = None,
+        mode: Mode = "hybrid",
+        where: Where | None = None,
+        path: str | None = None,
+        per_document: int = 1,
+        min_similarity: float | None = None,
+        rerank: bool | str = False,
+    ) -> list[Hit]:
+        """Return the best passages, best first. The options are those of `search_many`."""
+        return self.search_many(
+            None if text is None else [text],
+            k,
+            vectors=None if vector is None else [vector],
+            mode=mode,
+            where=where,
+            path=path,
+            per_document=per_document,
+            min_similarity=min_similarity,
+            rerank=rerank,
+        )[0]
+
+    def search_many(
+        self,
+        texts: Iterable[str] | None = None,
+        k: int = 10,
+        *,
+        vectors: Any = None,
+        mode: Mode = "hybrid",
+        where: Where | None = None,
+        path: str | None = None,
+        per_document: int = 1,
+        min_similarity: float | None = None,
+        rerank: bool | str = False,
+    ) -> list[list[Hit]]:
+        """Return the hits of each query.
+
+        `where` and `path`, a glob on ids, apply before the best `k` are taken. `per_document` caps
+        the hits from one document, unless it is 0. `rerank` is True, or the name of a cross-encoder.
+        An index without a model takes `vectors`, texts or both, and uses what it is given.
+        """
+        if isinstance(texts, str):
+            raise SemsearchError("search_many takes a list of queries. For one, use search.")
+        if texts is None and (vectors is None or rerank or mode == "keyword"):
+            raise SemsearchError("This search needs the text of a query.")
+        queries = [""] * len(vectors) if texts is None else [_query(text) for text in texts]
+        if k < 0 or per_document < 0:
+            raise SemsearchError("k and per_document cannot be negative.")
+        mode = _usable_mode(mode, has_text=texts is not None, has_vector=vectors is not None or self._has_any_model)
+        if min_similarity is not None and mode == "keyword":
+            raise SemsearchError("A keyword search has no similarity. Leave out --min-similarity, or change --mode.")
+        conditions = parse_where(where)
+        reranker = self._models.reranker(RERANK_MODEL if rerank is True else rerank).score if rerank else None
+        with self._snapshots.latest(vectors=mode != "keyword", keywords=mode != "dense") as snapshot:
+            state = snapshot.state
+            allowed = matching_passages(snapshot.db, conditions, path)
+            if vectors is not None:
+                vectors = library.outside_vectors(state, vectors, len(queries))
+            if not (k and state.passages):
+                return [[] for _ in queries]
+            if vectors is None and mode != "keyword":
+                vectors = self._models.encoder(state).encode(queries, "query")
+            limits = Limits(k, per_document if state.documents > 1 else 0, min_similarity, allowed)
+            return [
+                search(snapshot, query, None if vectors is None else vectors[row], limits, reranker)
+                for row, query in enumerate(queries)
+            ]
+
+    def info(self) -> Info:
+        return describe(self._database, self._models.hardware.device_for(bulk=True))
+
+    def check(self) -> None:
+        """Verify the database, and write the vector and keyword files again from it."""
+        with self._database.connection() as db:
+            if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise self._database.damaged(verdict.splitlines()[-1])
+        with self._writing() as writer:
+            writer.rebuild(keywords=True, vectors=True)
+
+    def close(self) -> None:
+        self._database.close()
+        self._snapshots = Snapshots(self._database, self._repair)  # Lets go of the mapped files.
+
+    def __len__(self) -> int:
+        return self._database.state().documents
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _writing(self, wait: bool = True) -> AbstractContextManager[Writer]:
+        return writing(self._database, self._models.encoder, wait)
+
+    def _repair(self, keywords: bool, vectors: bool) -> None:
+        with self._writing(wait=False) as writer:
+            if not writer.has_rebuilt:
+                writer.rebuild(keywords, vectors)
+
+    @cached_property
+    def _has_any_model(self) -> bool:
+        return self._database.state().model is not None
+
+    def _has_model(self, name: PathLike) -> bool:
+        """A hub model stays at the revision that the index has pinned; a folder is judged by its files."""
+        state = self._database.state()
+        if state.revision and name == state.model and not Path(name).is_dir():
+            return True
+        return self._models.resolve(name).fingerprint == state.fingerprint
+
+
+def _listed(values: Sequence[str] | None) -> list[str] | None:
+    return None if values is None else [values] if isinstance(values, str) else list(values)
+
+
+def _query(text: str) -> str:
+    if not isinstance(text, str) or not text.strip():
+        raise SemsearchError("The query is empty. Give some text to search for.")
+    return valid_unicode(text).strip()
+
+
+def _usable_mode(mode: Mode, has_text: bool, has_vector: bool) -> Mode:
+    """Hybrid search uses whichever sides it has."""
+    if mode not in get_args(Mode):
+        raise SemsearchError(f"The mode must be hybrid, dense or keyword, not {mode!r}.")
+    if mode == "hybrid" and not (has_text and has_vector):
+        return "keyword" if has_text else "dense"
+    return mode

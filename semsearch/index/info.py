@@ -1,0 +1,56 @@
+"""What an index holds."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from semsearch.index.database import FORMAT_VERSION, Database
+from semsearch.index.registry import Skipped, known_sources
+from semsearch.index.state import State
+
+
+@dataclass(frozen=True, slots=True)
+class SourceInfo:
+    name: str
+    location: str
+    documents: int
+
+
+@dataclass(frozen=True, slots=True)
+class Info:
+    path: str
+    documents: int
+    passages: int
+    model: str | None
+    revision: str | None
+    dimension: int
+    device: str
+    """Where this machine would embed documents."""
+    size: int
+    """Bytes on disk."""
+    format: int
+    sources: list[SourceInfo]
+    skipped: list[Skipped]
+
+
+def describe(database: Database, device: str) -> Info:
+    with database.connection() as db:
+        db.execute("BEGIN")
+        state, sources = State.read(db), known_sources(db)
+        counts = dict(db.execute("SELECT source, count(*) FROM documents GROUP BY source"))
+    size = 0
+    for path in database.folder.rglob("*"):
+        with suppress(FileNotFoundError):  # A writer may be tidying up.
+            size += path.stat().st_size if path.is_file() else 0
+    return Info(
+        path=str(database.folder),
+        documents=state.documents,
+        passages=state.passages,
+        model=state.model,
+        revision=state.revision,
+        dimension=state.dimension,
+        device=device,
+        size=size,
+        format=FORMAT_VERSION,
+        sources=[SourceInfo(source.name, source.location, counts.get(source.name, 0)) for source in sources],
+        skipped=[skipped for source in sources for skipped in source.skipped],
+    )

@@ -1,0 +1,157 @@
+"""BM25 search on tantivy. It holds passage numbers and terms, and may hold more than SQLite, never less."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import tantivy
+from tantivy import Occur, Query
+
+from semsearch.errors import first_line
+from semsearch.index import store, terms
+from semsearch.index.folder import DerivedFileError, flush_to_disk, fresh_name
+from semsearch.index.state import State
+
+_RARE = 3  # A code in no more passages than this is taken to name them.
+_SCHEMA = (
+    tantivy.SchemaBuilder()
+    .add_integer_field("number", indexed=True, fast=True)
+    .add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
+    .add_text_field("symbols", tokenizer_name="whitespace", index_option="basic")
+    .build()
+)
+
+
+class KeywordView:
+    """The keywords of one generation of an index."""
+
+    def __init__(self, index: tantivy.Index, generation: int) -> None:
+        self.generation = generation
+        self._searcher = index.searcher()
+
+    def best(self, text: str, count: int, allowed: np.ndarray | None) -> dict[int, float]:
+        """Return the BM25 scores of the best passages by number, best first."""
+        words = Counter(terms.query_terms(text))
+        field, wanted = ("terms", words) if words else ("symbols", Counter(terms.symbols(text)))
+        clauses = [
+            Query.boost_query(query, repeats) if repeats > 1 else query
+            for term, repeats in sorted(wanted.items())
+            for query in [Query.term_query(_SCHEMA, field, term, "freq" if words else "basic")]
+        ]
+        query = Query.boolean_query([(Occur.Should, clause) for clause in clauses])
+        if allowed is not None:
+            among = Query.const_score_query(Query.term_set_query(_SCHEMA, "number", allowed.tolist()), 0)
+            query = Query.boolean_query([(Occur.Must, query), (Occur.Must, among)])
+        return self._run(query, count)
+
+    def coverage(self, text: str) -> float:
+        """Return the share of a query's terms that occur in the index at all."""
+        known = [self._searcher.doc_freq("terms", term) > 0 for term in terms.query_terms(text)]
+        return sum(known) / len(known) if known else 1
+
+    def named(self, text: str) -> dict[int, float]:
+        """Return the passages that hold rare codes of a query, such as part numbers, with their share of them."""
+        holders = (
+            self._run(Query.term_query(_SCHEMA, "terms", code, "freq"), _RARE + 1) for code in set(terms.codes(text))
+        )
+        rare = [numbers for numbers in holders if 0 < len(numbers) <= _RARE]
+        counts = Counter(number for numbers in rare for number in numbers)
+        return {number: count / len(rare) for number, count in counts.items()}
+
+    def _run(self, query: Query, count: int) -> dict[int, float]:
+        hits = self._searcher.search(query, min(count, self._searcher.num_docs + 1), count=False).hits
+        numbers = self._searcher.fast_field_values("number", [address for _, address in hits])
+        return {int(number or 0): score for number, (score, _) in zip(numbers, hits, strict=True)}
+
+
+class KeywordWriter:
+    """Changes to the keyword index. Nothing shows, or survives a crash, until `commit`."""
+
+    def __init__(self, index: tantivy.Index) -> None:
+        self._index = index
+        self._writer: tantivy.IndexWriter | None = None
+
+    def add(self, passages: Iterable[tuple[int, str]]) -> None:
+        with self._writing() as writer:
+            for number, text in passages:
+                document = tantivy.Document()
+                document.add_integer("number", number)
+                document.add_text("terms", " ".join(terms.document_terms(text)))
+                document.add_text("symbols", " ".join(terms.symbols(text)))
+                writer.add_document(document)
+
+    def delete(self, numbers: list[int], from_number: int | None = None) -> None:
+        with self._writing() as writer:
+            writer.delete_documents_by_query(Query.term_set_query(_SCHEMA, "number", numbers))
+            if from_number is not None:
+                later = Query.range_query(_SCHEMA, "number", tantivy.FieldType.Integer, from_number, 2**62)
+                writer.delete_documents_by_query(later)
+
+    def commit(self) -> None:
+        with self._writing() as writer:
+            writer.commit()
+
+    def count(self) -> int:
+        self._index.reload()
+        return self._index.searcher().num_docs
+
+    def close(self) -> None:
+        """Let go of tantivy's lock, dropping whatever is not committed."""
+        if self._writer:
+            with self._writing() as writer:
+                self._writer = None
+                writer.wait_merging_threads()
+
+    @contextmanager
+    def _writing(self) -> Iterator[tantivy.IndexWriter]:
+        try:
+            self._writer = self._writer or self._index.writer(heap_size=64_000_000, num_threads=1)
+            yield self._writer
+        except ValueError as error:  # tantivy reports a full disk, like all else, as a ValueError.
+            raise OSError(first_line(error)) from error
+
+
+def open_keywords(folder: Path, state: State) -> tantivy.Index:
+    if state.keyword_folder is None or state.terms_version != terms.TERMS_VERSION:
+        raise DerivedFileError
+    try:
+        index = tantivy.Index.open(str(folder / state.keyword_folder))
+        index.config_reader("manual")
+        if index.searcher().num_docs < state.passages:
+            raise DerivedFileError
+    except (OSError, ValueError) as error:
+        raise DerivedFileError from error
+    return index
+
+
+def build_keywords(db: sqlite3.Connection, path: Path | None) -> tantivy.Index:
+    """Index every stored passage: into a new folder, or with no path, in memory."""
+    index = _new_index(path)
+    writer = KeywordWriter(index)
+    writer.add(store.read_passage_texts(db))
+    writer.commit()
+    writer.close()
+    index.reload()
+    return index
+
+
+def write_keywords(db: sqlite3.Connection | None, folder: Path, state: State) -> tantivy.Index:
+    """Build a new keyword folder, and name it in `state`, which the caller then commits."""
+    path = folder / fresh_name("keywords")
+    path.mkdir()
+    index = build_keywords(db, path) if db else _new_index(path)
+    flush_to_disk(path)
+    state.keyword_folder, state.terms_version = path.name, terms.TERMS_VERSION
+    return index
+
+
+def _new_index(path: Path | None) -> tantivy.Index:
+    try:
+        index = tantivy.Index(_SCHEMA, str(path) if path else None)
+    except ValueError as error:
+        raise OSError(first_line(error)) from error
+    index.config_reader("manual")
+    return index

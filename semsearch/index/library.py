@@ -1,0 +1,97 @@
+"""Changes that a program asks for directly: documents that belong to no source, and removals."""
+
+import shlex
+import sqlite3
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from semsearch.encoding.encoder import unit_rows
+from semsearch.errors import SemsearchError
+from semsearch.index import store
+from semsearch.index.registry import known_sources
+from semsearch.index.state import State
+from semsearch.index.store import Entry
+from semsearch.index.writer import Change, Delete, Note, Put
+from semsearch.sources.document import Document, Extract, valid_unicode
+
+
+def additions(db: sqlite3.Connection, state: State, documents: Iterable[Document], vectors: Any) -> list[Put]:
+    """Check every document before any is written."""
+    entries: dict[str, Entry] = {}
+    for position, document in enumerate(documents):
+        entry = _entry(document, needs_text=state.model is not None)
+        if entry.id in entries:
+            first = list(entries).index(entry.id)
+            raise SemsearchError(f"Documents {first} and {position} both have the id {entry.id!r}.")
+        entries[entry.id] = entry
+    for id, (_, source, _) in store.find_documents(db, entries).items():
+        if source is not None:
+            raise SemsearchError(f"The id {id!r} belongs to the source {source!r}. Give the document another.")
+    if not entries or (vectors is None and state.model is not None):
+        return [Put(entry) for entry in entries.values()]
+    if vectors is None:
+        raise SemsearchError("This index has no model, so add needs vectors=, with one row a document.")
+    rows = outside_vectors(state, vectors, len(entries))
+    return [Put(entry, vector=row) for entry, row in zip(entries.values(), rows, strict=True)]
+
+
+def outside_vectors(state: State, vectors: Any, count: int) -> np.ndarray:
+    """Check vectors that were made elsewhere, and scale them to length one."""
+    if state.model is not None:
+        raise SemsearchError(
+            f"This index makes its own vectors with {state.model}. For vectors made elsewhere, "
+            "use Index.create(path, dimension=...)."
+        )
+    try:
+        rows = np.asarray(vectors, dtype=np.float32)
+    except (TypeError, ValueError) as error:
+        raise SemsearchError(f"The vectors are not an array of numbers: {error}") from error
+    if rows.shape != (count, state.dimension):
+        raise SemsearchError(f"The vectors have the shape {rows.shape}, not {(count, state.dimension)}.")
+    if len(bad := np.flatnonzero(~np.isfinite(rows).all(axis=1) | ~rows.any(axis=1))):
+        raise SemsearchError(f"Vector {bad[0]} is all zeros, or holds NaN or infinity.")
+    return unit_rows(rows)
+
+
+def removal(db: sqlite3.Connection, ids: Iterable[str]) -> Delete:
+    wanted = [valid_unicode(str(id)) for id in ([ids] if isinstance(ids, str) else ids)]
+    found = store.find_documents(db, wanted)
+    for id in wanted:
+        if id not in found:
+            raise SemsearchError(f"No document has the id {id!r}, so nothing was removed.")
+        _, source, file = found[id]
+        if source is not None:
+            way = f"index its folder with --exclude {shlex.quote('/' + file)}"
+            raise SemsearchError(
+                f"{id!r} belongs to the source {source!r}, and would come back with the next sync. "
+                f"Delete it there, {way if file else 'leave files out with --exclude'}, "
+                f"or drop the whole source with `semsearch remove --source {shlex.quote(source)}`."
+            )
+    return Delete([number for number, _, _ in found.values()])
+
+
+def source_removal(db: sqlite3.Connection, name: str) -> list[Change]:
+    names = [source.name for source in known_sources(db)]
+    if name not in names:
+        raise SemsearchError(f"There is no source named {name!r}. The sources are: {', '.join(names) or 'none'}.")
+    return [
+        Delete([number for (number,) in db.execute("SELECT number FROM documents WHERE source = ?", [name])]),
+        Note("DELETE FROM files WHERE source = ?", [name]),
+        Note("DELETE FROM sources WHERE name = ?", [name]),
+    ]
+
+
+def _entry(document: Document, needs_text: bool) -> Entry:
+    if not isinstance(document, Document):
+        raise SemsearchError(f"add takes Document objects, not {type(document).__name__}.")
+    if not (isinstance(document.id, str) and document.id and valid_unicode(document.id) == document.id):
+        raise SemsearchError(f"A document's id must be a string that is not empty, not {document.id!r}.")
+    if not isinstance(document.text, str) or (needs_text and not document.text.strip()):
+        raise SemsearchError(f"The document {document.id!r} has no text.")
+    if not isinstance(document.metadata, Mapping | None):
+        raise SemsearchError(f"The metadata of {document.id!r} must be a dict.")
+    entry = Entry(document.id, Extract(valid_unicode(document.text), metadata=document.metadata or {}))
+    entry.metadata  # noqa: B018 (raises now if it cannot be stored)
+    return entry

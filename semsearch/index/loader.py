@@ -1,0 +1,52 @@
+"""The models that one open index uses, each loaded when it is first needed."""
+
+import os
+import threading
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from semsearch.encoding.devices import Hardware
+from semsearch.encoding.encoder import Encoder
+from semsearch.encoding.models import Model
+from semsearch.encoding.prepared import without_pickles
+from semsearch.errors import SemsearchError
+from semsearch.index.state import State
+
+if TYPE_CHECKING:
+    from semsearch.encoding.reranker import Reranker
+
+
+class ModelLoader:
+    def __init__(self, folder: Path, hardware: Hardware, trust_remote_code: bool) -> None:
+        self.hardware = hardware
+        self._folder, self._trust_remote_code = folder, trust_remote_code
+        self._lock = threading.Lock()
+        self._encoder: Encoder | None = None
+        self._rerankers: dict[str, Reranker] = {}
+
+    def resolve(self, name: str | os.PathLike[str]) -> Model:
+        return without_pickles(Model.resolve(name), self._trust_remote_code)
+
+    def load(self, model: Model) -> Encoder:
+        device, precision = self.hardware.device, self.hardware.precision
+        return Encoder(model, device=device, precision=precision, trust_remote_code=self._trust_remote_code)
+
+    def encoder(self, state: State) -> Encoder:
+        """Return the model that `state` is bound to, which another process may have changed."""
+        if (model := state.bound_model(self._folder)) is None:
+            raise SemsearchError(
+                f"The index at {self._folder} holds vectors made elsewhere, and has no model to embed text with. "
+                "Pass vectors, or search with --mode keyword."
+            )
+        with self._lock:
+            if self._encoder is None or self._encoder.model != model:
+                self._encoder = self.load(model)
+            return self._encoder
+
+    def reranker(self, name: str) -> "Reranker":
+        from semsearch.encoding.reranker import Reranker
+
+        with self._lock:
+            if name not in self._rerankers:
+                self._rerankers[name] = Reranker(name, self._trust_remote_code)
+            return self._rerankers[name]

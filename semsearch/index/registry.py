@@ -1,0 +1,111 @@
+"""The sources that an index remembers: their names, places and options."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+
+from semsearch.errors import SemsearchError
+from semsearch.index.writer import Note
+from semsearch.sources.rows import Columns
+from semsearch.sources.tables import HUB_PREFIX
+from semsearch.sources.walk import clean_name
+
+
+@dataclass(frozen=True, slots=True)
+class Skipped:
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    """How a source is read. What is left out keeps the value that the index remembers."""
+
+    text: Sequence[str] | None = None
+    id: str | None = None
+    name: str | None = None
+    include: Sequence[str] | None = None
+    exclude: Sequence[str] | None = None
+
+    def over(self, earlier: "Options") -> "Options":
+        """Forgetting an --exclude must not let in what it kept out."""
+        return replace(earlier, **{key: value for key, value in asdict(self).items() if value is not None})
+
+    @property
+    def columns(self) -> Columns:
+        return Columns([name for name in self.text or () if name], self.id or None)
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    name: str
+    location: str
+    """An absolute path, or the address of a data set."""
+    options: Options
+    skipped: list[Skipped] = field(default_factory=list)
+
+    @property
+    def path(self) -> Path | None:
+        return None if self.location.startswith(HUB_PREFIX) else Path(self.location)
+
+    def remember(self) -> Note:
+        values = [self.location, asdict(self.options), [asdict(skipped) for skipped in self.skipped]]
+        return Note("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", [self.name, *map(json.dumps, values)])
+
+
+def known_sources(db: sqlite3.Connection) -> list[Source]:
+    rows = db.execute("SELECT name, location, options, skipped FROM sources ORDER BY name")
+    return [
+        Source(
+            name,
+            json.loads(location),
+            Options(**json.loads(options)),
+            [Skipped(**s) for s in json.loads(skipped)],
+        )
+        for name, location, options, skipped in rows
+    ]
+
+
+def locate(source: str | os.PathLike[str]) -> str:
+    """Return a source's lasting address, or raise if nothing is there."""
+    if isinstance(source, str) and source.startswith(HUB_PREFIX):
+        return source.rstrip("/")
+    path = Path(source).expanduser()
+    if not os.fspath(source) or not path.exists():
+        raise SemsearchError(f"There is no file or folder at {os.fspath(source)!r}. Check the path.")
+    return os.path.abspath(path)  # noqa: PTH100 (a link keeps its own name, and may be pointed elsewhere)
+
+
+def resolve_sources(db: sqlite3.Connection, given: Sequence[str | os.PathLike[str]], options: Options) -> list[Source]:
+    """Match what the user named with what the index remembers. With nothing named, return all of that."""
+    known = {source.name: source for source in known_sources(db)}
+    if options.name is not None and (len(given) != 1 or not options.name.strip()):
+        raise SemsearchError("--name takes a name for exactly one source.")
+    if not given:
+        if options != Options():
+            raise SemsearchError("--text, --id, --include and --exclude belong to a source. Name it too.")
+        for source in known.values():
+            if source.path and not source.path.exists():
+                raise SemsearchError(
+                    f"The source {source.name!r} is gone from {source.location}; its documents are kept. Index it "
+                    f"from its new place, or drop it with `semsearch remove --source {source.name}`."
+                )
+        return list(known.values())
+    sources = {}
+    for location in map(locate, given):
+        same = (source.name for source in known.values() if _same_place(source.location, location))
+        name = clean_name(options.name or next(same, Path(location).name or "root"))
+        earlier = known.get(name, Source(name, location, Options()))
+        if not _same_place(earlier.location, location) and (earlier.path is None or earlier.path.exists()):
+            raise SemsearchError(
+                f"The name {name!r} is taken by the source at {earlier.location}. Give {location} another with --name."
+            )
+        sources[name] = known[name] = Source(name, location, options.over(earlier.options), earlier.skipped)
+    return list(sources.values())
+
+
+def _same_place(one: str, other: str) -> bool:
+    return os.path.realpath(one) == os.path.realpath(other)

@@ -1,0 +1,88 @@
+"""Give each search one consistent commit: SQLite's rows with the vectors and keywords that match them."""
+
+import itertools
+import sqlite3
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+from semsearch.errors import SemsearchError
+from semsearch.index.database import Database
+from semsearch.index.folder import DerivedFileError
+from semsearch.index.keywords import KeywordView, build_keywords, open_keywords
+from semsearch.index.state import State
+from semsearch.index.vectors import VectorView
+
+_REPAIR_ATTEMPTS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Snapshot:
+    db: sqlite3.Connection
+    state: State
+    vectors: VectorView | None
+    keywords: KeywordView | None
+
+
+class Snapshots:
+    def __init__(self, database: Database, rebuild: Callable[[bool, bool], None]) -> None:
+        """`rebuild(keywords, vectors)` writes derived files again, or raises if it may not just now."""
+        self._database, self._rebuild = database, rebuild
+        self._lock = threading.Lock()
+        self._vectors: VectorView | None = None
+        self._keywords: KeywordView | None = None
+
+    @contextmanager
+    def latest(self, vectors: bool, keywords: bool) -> Iterator[Snapshot]:
+        with self._database.connection() as db:
+            with self._lock:
+                for attempt in itertools.count():
+                    db.execute("BEGIN")
+                    state = State.read(db)
+                    may_repair = attempt < _REPAIR_ATTEMPTS
+                    if (not keywords or self._load_keywords(db, state, may_repair)) and (
+                        not vectors or self._load_vectors(db, state, may_repair)
+                    ):
+                        break
+                    db.rollback()
+                snapshot = Snapshot(db, state, self._vectors if vectors else None, self._keywords if keywords else None)
+            yield snapshot
+
+    def _load_keywords(self, db: sqlite3.Connection, state: State, may_repair: bool) -> bool:
+        """Return whether the view now matches `state`. If not, the caller starts over."""
+        if self._keywords and self._keywords.generation == state.generation:
+            return True
+        try:
+            view = KeywordView(open_keywords(self._database.folder, state), state.generation)
+            if self._has_moved_on(state):  # tantivy may have dropped passages that `state` still has.
+                return False
+        except DerivedFileError:
+            if self._has_moved_on(state) or (may_repair and self._repaired(keywords=True)):
+                return False
+            view = KeywordView(build_keywords(db, None), state.generation)
+        self._keywords = view
+        return True
+
+    def _load_vectors(self, db: sqlite3.Connection, state: State, may_repair: bool) -> bool:
+        if self._vectors and self._vectors.generation == state.generation:
+            return True
+        try:
+            self._vectors = VectorView(db, self._database.folder, state, self._vectors)
+        except DerivedFileError:
+            if may_repair and (self._has_moved_on(state) or self._repaired(keywords=False)):
+                return False
+            without_file = replace(state, vector_file=None, vector_file_end=0)
+            self._vectors = VectorView(db, self._database.folder, without_file, None)
+        return True
+
+    def _has_moved_on(self, state: State) -> bool:
+        return self._database.state().generation != state.generation
+
+    def _repaired(self, keywords: bool) -> bool:
+        """With another writer at work, or on a read-only disk, the search goes on from memory instead."""
+        try:
+            self._rebuild(keywords, not keywords)
+        except SemsearchError:
+            return False
+        return True

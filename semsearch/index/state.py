@@ -1,0 +1,45 @@
+"""The one row that says what an index is and which derived files belong to it."""
+
+import json
+import sqlite3
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from semsearch.encoding.models import Model
+
+
+@dataclass(slots=True)
+class State:
+    dimension: int
+    model: str | None = None
+    """None in an index of vectors made elsewhere."""
+    fingerprint: str = ""
+    revision: str | None = None
+    model_folder: str | None = None
+    chunker_version: int = 0
+    terms_version: int = 0
+    generation: int = 0
+    """Goes up with every commit that a search could notice."""
+    documents: int = 0
+    passages: int = 0
+    next_passage: int = 1
+    keyword_folder: str | None = None
+    vector_file: str | None = None
+    vector_file_size: int = 0
+    vector_file_count: int = 0
+    vector_file_end: int = 0
+    """Passages from this number on are newer than the vector file."""
+
+    @classmethod
+    def read(cls, db: sqlite3.Connection) -> "State":
+        return cls(**json.loads(db.execute("SELECT value FROM state").fetchone()[0]))
+
+    def write(self, db: sqlite3.Connection) -> None:
+        self.generation += 1
+        db.execute("INSERT OR REPLACE INTO state (rowid, value) VALUES (1, ?)", [json.dumps(asdict(self))])
+
+    def bound_model(self, index: Path) -> Model | None:
+        if self.model is None:
+            return None
+        folder = index / self.model_folder if self.model_folder else None
+        return Model(self.model, self.fingerprint, self.revision, folder)

@@ -1,0 +1,238 @@
+"""Work out the changes that make an index match a source."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from semsearch.errors import SemsearchError, first_line
+from semsearch.index import store
+from semsearch.index.database import create_tables
+from semsearch.index.registry import Options, Skipped, Source, resolve_sources
+from semsearch.index.store import Entry
+from semsearch.index.writer import Change, Delete, Note, Put
+from semsearch.sources.document import UnreadableError, valid_unicode
+from semsearch.sources.formats import Part, is_supported, read_parts
+from semsearch.sources.rows import Columns
+from semsearch.sources.walk import walk
+
+READER_VERSION = 1
+"""Part of each file's stamp: raising it has every file read again."""
+UNSUPPORTED = "this kind of file is not supported"
+_CLOCK_TICK_NS = 2_000_000_000  # The coarsest that file systems keep time.
+
+
+@dataclass(slots=True)
+class SyncReport:
+    """`embedded` counts passages sent to the model; the other numbers count documents."""
+
+    added: int = 0
+    updated: int = 0
+    removed: int = 0
+    unchanged: int = 0
+    embedded: int = 0
+    skipped: list[Skipped] = field(default_factory=list)
+
+
+@dataclass(frozen=True, slots=True)
+class _File:
+    name: str
+    """Inside its folder. Empty where the source is a lone file or a data set."""
+    location: str
+    size: int
+    stamp: str | None
+    """Changes whenever the file does. None where that cannot be promised."""
+
+
+def plan(
+    db: sqlite3.Connection, sources: Sequence[str | os.PathLike[str]], options: Options, report: SyncReport
+) -> list["SourceSync"]:
+    """Check all the sources, against the index and against each other."""
+    syncs = [SourceSync(db, source, report) for source in resolve_sources(db, sources, options)]
+    claims: dict[str, SourceSync] = {}
+    for sync in syncs if len(syncs) > 1 else ():
+        for id in sync.ids:
+            if (first := claims.setdefault(id, sync)) is not sync:
+                raise SemsearchError(
+                    f"The id {id!r} is in both {first.source.location} and {sync.source.location}. "
+                    "Index them one at a time, each with a --name of its own."
+                )
+    return syncs
+
+
+def preview(db: sqlite3.Connection, sources: Sequence[str | os.PathLike[str]], options: Options) -> SyncReport:
+    """Report what a sync would do, with nothing embedded or written."""
+    report = SyncReport()
+    for sync in plan(db, sources, options, report):
+        for _ in sync.changes():
+            pass
+    return report
+
+
+def preview_new(sources: Sequence[str | os.PathLike[str]], options: Options) -> SyncReport:
+    """Report what a sync would do where there is no index yet."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        create_tables(db)
+        return preview(db, sources, options)
+
+
+def check_sources(sources: Sequence[str | os.PathLike[str]], options: Options) -> None:
+    """Raise what a first sync of these sources would be refused for."""
+    with closing(sqlite3.connect(":memory:")) as db:
+        create_tables(db)
+        plan(db, sources, options, SyncReport())
+
+
+class SourceSync:
+    """Making one lists the source and checks it, so that a refusal comes before anything is written."""
+
+    def __init__(self, db: sqlite3.Connection, source: Source, report: SyncReport) -> None:
+        self._db, self.source, self._report = db, source, report
+        self._columns = source.options.columns
+        self._skipped: list[Skipped] = []
+        self._unreadable: list[str] = []
+        self._counts = dict(self._select("SELECT file, count(*) FROM documents WHERE source = ? GROUP BY file"))
+        self._stamps = dict(self._select("SELECT name, stamp FROM files WHERE source = ?"))
+        self._is_folder = bool(source.path and source.path.is_dir())
+        self._files = self._list_folder() if self._is_folder else [self._file("", source.location)]
+        self._stale = [file for file in self._files if not file.stamp or file.stamp != self._stamps.get(file.name)]
+        self._lone_entries: list[Entry] = []
+        if self._is_folder:
+            self._refuse_taken_ids({self._path(file.name): file.name for file in self._stale})
+        elif self._stale:
+            self._lone_entries = self._read(self._stale[0])
+            if not self._lone_entries:
+                raise self._empty("has no text")
+        self.ids = [entry.id for entry in self._lone_entries] or [self._path(file.name) for file in self._stale]
+        self.work = sum(file.size for file in self._stale)
+        """The bytes to be read."""
+
+    def changes(self) -> Iterator[Change]:
+        stale = {file.name for file in self._stale}
+        self._report.unchanged += sum(self._counts.get(f.name, 0) for f in self._files if f.name not in stale)
+        yield self.source.remember()
+        for file in self._stale:
+            try:
+                entries = self._read(file) if self._is_folder else self._lone_entries
+            except UnreadableError as error:
+                self._skipped.append(Skipped(self._path(file.name), error.reason))
+                self._report.unchanged += self._counts.get(file.name, 0)
+            else:
+                yield from self._update(file, entries)
+        for name in sorted({*self._counts, *self._stamps} - {file.name for file in self._files}):
+            if any(name == place or name.startswith(f"{place}/") for place in self._unreadable):
+                self._report.unchanged += self._counts.get(name, 0)
+            else:
+                yield from self._update(_File(name, "", 0, None), [])
+        # Rows without text are found only by reading, so those of a file that was not read still stand.
+        unread = {self._path(file.name) for file in self._files if file.name not in stale}
+        skipped = sorted([*self._skipped, *(s for s in self.source.skipped if s.path in unread)], key=lambda s: s.path)
+        self._report.skipped += skipped
+        yield replace(self.source, skipped=skipped).remember()
+
+    def _update(self, file: _File, entries: list[Entry]) -> Iterator[Change]:
+        key = [self.source.name, file.name]
+        rows = self._db.execute("SELECT id, number, digest FROM documents WHERE source = ? AND file = ?", key)
+        stored = {id: (number, digest) for id, number, digest in rows}
+        yield Note("DELETE FROM files WHERE source = ? AND name = ?", key)
+        changed = [entry for entry in entries if entry.digest != stored.get(entry.id, (0, b""))[1]]
+        added = sum(entry.id not in stored for entry in changed)
+        gone = [stored[id][0] for id in stored.keys() - {entry.id for entry in entries}]
+        self._report.added += added
+        self._report.updated += len(changed) - added
+        self._report.unchanged += len(entries) - len(changed)
+        self._report.removed += len(gone)
+        yield Delete(gone)
+        yield from (Put(entry, weight=file.size / len(changed)) for entry in changed)
+        if file.stamp:
+            yield Note("INSERT INTO files VALUES (?, ?, ?)", [*key, file.stamp])
+
+    def _list_folder(self) -> list[_File]:
+        options = self.source.options
+        listing = walk(Path(self.source.location).resolve(), options.include or (), options.exclude or ())
+        if "" in listing.unreadable:
+            raise UnreadableError(self.source.location, listing.unreadable[""])
+        files, unreadable = [], dict(listing.unreadable)
+        for name, entry in sorted(listing.files.items()):
+            if not is_supported(entry.name):
+                listing.refused[name] = UNSUPPORTED
+                continue
+            try:
+                files.append(self._file(name, entry.path))
+            except UnreadableError as error:
+                unreadable[name] = error.reason
+        self._unreadable = [name.rstrip("/") for name in unreadable]
+        self._skipped += [Skipped(self._path(name), why) for name, why in (listing.refused | unreadable).items()]
+        if not any(file.size for file in files):
+            raise self._empty("holds no files that can be indexed")
+        return files
+
+    def _file(self, name: str, location: str) -> _File:
+        if self.source.path is None:
+            return _File(name, location, 1, None)
+        try:
+            status = os.stat(location)  # noqa: PTH116 (a Path for each of 50,000 files doubles the time)
+        except OSError as error:
+            raise UnreadableError(location, first_line(error).lower()) from error
+        # A file that changed within this tick of the clock could change again and keep its times.
+        is_settled = abs(time.time_ns() - status.st_ctime_ns) > _CLOCK_TICK_NS
+        stamp = f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {READER_VERSION}"
+        options = self.source.options
+        if options.text or options.id or options.name:
+            stamp += ascii((list(options.text or ()), options.id, options.name))
+        return _File(name, location, status.st_size, stamp if is_settled else None)
+
+    def _read(self, file: _File) -> list[Entry]:
+        path = self._path(file.name)
+        columns = Columns(self._columns.text) if self._is_folder else self._columns
+        parts = list(read_parts(Path(file.location) if self.source.path else file.location, columns))
+        blank = [part.row for part in parts if not part.extract.text.strip()]
+        if len(blank) == len(parts):
+            self._skipped.append(Skipped(path, "it has no text"))
+        elif blank:
+            listed = ", ".join(map(str, blank[:10])) + (", ..." if len(blank) > 10 else "")
+            self._skipped.append(Skipped(path, f"no text in {len(blank)} of its rows ({listed})"))
+        entries, rows = [], dict[str, int | None]()
+        for part in parts:
+            if part.extract.text.strip():
+                id = self._id(part, path, file)
+                if rows.setdefault(id, part.row) != part.row:
+                    raise SemsearchError(
+                        f"Rows {rows[id]} and {part.row} of {file.location} both have the id {part.own_id!r}. "
+                        "Make the ids unique, or name another column with --id."
+                    )
+                entries.append(Entry(id, part.extract.cleaned(), self.source.name, file.name, path, part.row is None))
+        self._refuse_taken_ids(dict.fromkeys(rows, file.name))
+        return entries
+
+    def _id(self, part: Part, path: str, file: _File) -> str:
+        if part.row is None:
+            return path
+        if self._is_folder or part.own_id is None:
+            return f"{path}#{part.row}"
+        if not part.own_id:
+            raise SemsearchError(f"Row {part.row} of {file.location} has no id. Give it one, or use --id.")
+        return valid_unicode(f"{self.source.name}/{part.own_id}" if self.source.options.name else part.own_id)
+
+    def _refuse_taken_ids(self, files_by_id: dict[str, str]) -> None:
+        for id, (_, source, file) in store.find_documents(self._db, files_by_id).items():
+            if source != self.source.name or (file and files_by_id[id] and file != files_by_id[id]):
+                owner = f"the source {source!r}" if source else "a document added through the library"
+                raise SemsearchError(
+                    f"The id {id!r} from {self.source.location} is already used by {owner}. "
+                    "Give the new source a prefix of its own with --name."
+                )
+
+    def _empty(self, cause: str) -> SemsearchError:
+        name = self.source.name
+        kept = f" Its documents are kept; `semsearch remove --source {name}` drops them." if self._counts else ""
+        return SemsearchError(f"{self.source.location} {cause}.{kept}")
+
+    def _path(self, name: str) -> str:
+        return f"{self.source.name}/{name}" if name else self.source.name
+
+    def _select(self, sql: str) -> sqlite3.Cursor:
+        return self._db.execute(sql, [self.source.name])

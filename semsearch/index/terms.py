@@ -1,0 +1,136 @@
+"""Turn text into keyword terms, alike for documents and queries."""
+
+import threading
+import unicodedata
+from collections.abc import Iterator
+from functools import lru_cache
+
+import regex
+import Stemmer
+
+from semsearch.index.stopwords import STOP_WORDS
+
+TERMS_VERSION = 1
+
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
+_WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}\u00ad\u200c\u200d]--{_UNSPACED}]+"
+_TOKEN = regex.compile(rf"{_UNSPACED}+|{_WORD}(?:(?:[-_.'’/:@&]|::|__){_WORD})*(?:\+\+|#(?!\w))?", regex.V1)
+_IS_UNSPACED = regex.compile(_UNSPACED, regex.V1).match
+_WORDS = regex.compile(_WORD, regex.V1)
+_CAMEL = regex.compile(r"(?<=\p{Ll}{2})(?=\p{Lu}\p{Ll})")
+_CODE = regex.compile(r"\d.*\p{L}|\p{L}.*\d|\d{4}.*\d|\d\.\d+\.\d|_")
+_SYMBOLS = regex.compile(r"[\p{P}\p{S}]{1,3}")
+# Accents on Latin and Greek letters, and the vowel marks that Arabic and Hebrew mostly leave out.
+_OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}])\p{Mn}+|[\u0591-\u05c7\u064b-\u065f\u0670]")
+_SAME_LETTERS = str.maketrans("يىكةۀё’", "ییکههе'", "\u00ad\u0640\u200c\u200d")
+_DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
+_ARABIC_ARTICLE = regex.compile(r"^(?:[وبفک]?ال|لل)(?=...)")
+_STEMMER_BY_SCRIPT = {"LATIN": "english", "CYRILLIC": "russian", "DEVANAGARI": "hindi", "GREEK": "greek"}
+_LONGEST_TERM = 100
+
+
+class _Stemmers(threading.local):
+    def __init__(self) -> None:
+        self.by_script = {script: Stemmer.Stemmer(name, 0) for script, name in _STEMMER_BY_SCRIPT.items()}
+
+
+_stemmers = _Stemmers()
+
+
+def document_terms(text: str) -> list[str]:
+    """Return every term, stop words too, so that a query of nothing else still finds them."""
+    return [term for piece in text.split() for term in _piece_terms(piece)]
+
+
+def symbols(text: str) -> set[str]:
+    """Return the punctuation and signs, such as `=>`, which serve a query that has no words."""
+    runs = set(_SYMBOLS.findall(text))
+    return runs.union(*runs)
+
+
+def query_terms(text: str) -> list[str]:
+    """Return the terms to search for: those of a document, less the stop words of the query's language."""
+    tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text))
+    folded = [_fold(token) for token in tokens]
+    stop_words = max(_folded_stop_words(), key=lambda words: sum(word in words for word in folded))
+    # Capitals mark a word as meant: NOT NULL, WHO, IT.
+    meant = [t for t, word in zip(tokens, folded, strict=True) if word not in stop_words or _shouts(t, text)]
+    return [term for token in meant or tokens for term in _token_terms(token, for_query=True)]
+
+
+def codes(text: str) -> list[str]:
+    """Return the terms that look like part numbers, versions or identifiers."""
+    tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text))
+    return [_token_terms(token)[0] for token in tokens if _CODE.search(token[:_LONGEST_TERM])]
+
+
+def matching_spans(text: str, query: str) -> Iterator[tuple[int, int]]:
+    """Yield the places in a text where words of the query occur, in order."""
+    wanted = set(query_terms(query))
+    for token in _TOKEN.finditer(text):
+        start, end = token.span()
+        if _IS_UNSPACED(token[0]):
+            spans = [(at, min(at + size, end)) for at in range(start, end) for size in (1, 2)]
+            yield from ((a, b) for a, b in spans if unicodedata.normalize("NFKC", text[a:b]) in wanted)
+        elif wanted.intersection(_piece_terms(token[0])[:1]):
+            yield start, end
+        else:
+            words = _WORDS.finditer(text, start, end)
+            yield from (word.span() for word in words if wanted.intersection(_piece_terms(word[0])))
+
+
+def _shouts(token: str, text: str) -> bool:
+    return len(token) > 1 and token.isupper() and not (text.isupper() and len(text.split()) > 3)
+
+
+def _piece_terms(piece: str) -> tuple[str, ...]:
+    """Return the terms of what stands between two spaces. Most such pieces are seen again and again."""
+    return _cached_terms(piece) if len(piece) < 40 else _cached_terms.__wrapped__(piece)
+
+
+@lru_cache(maxsize=200_000)
+def _cached_terms(piece: str) -> tuple[str, ...]:
+    tokens = _TOKEN.findall(unicodedata.normalize("NFKC", piece))
+    return tuple(term for token in tokens for term in _token_terms(token))
+
+
+def _token_terms(token: str, for_query: bool = False) -> list[str]:
+    if _IS_UNSPACED(token):
+        token = _ascii_digits(token)
+        pairs = [token[at : at + 2] for at in range(len(token) - 1)]
+        return (pairs or [token]) if for_query else [*pairs, *token]
+    token = regex.sub(r"['’][sS]$", "", token)
+    parts = [part for word in _WORDS.findall(token) for part in _CAMEL.split(word)]
+    if "\u200c" in token:  # Persian writes such a word joined, half-spaced or spaced.
+        parts = [piece for part in parts for piece in part.split("\u200c")]
+    terms = [_stem(word) for part in parts if (word := _fold(part))]
+    is_hyphenated_prose = "-" in token and token.replace("-", "").isalpha()
+    if parts != [token] and not is_hyphenated_prose:
+        whole = _fold(token)
+        terms.insert(0, _stem(whole) if whole.isalpha() else whole)
+    return [term[:_LONGEST_TERM] for term in terms if term]
+
+
+def _fold(word: str) -> str:
+    if word.isascii():
+        return word.lower()
+    bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", word.casefold()))
+    return _ascii_digits(unicodedata.normalize("NFC", bare).translate(_SAME_LETTERS))
+
+
+def _ascii_digits(word: str) -> str:
+    return str(_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0], 0)), word))
+
+
+def _stem(word: str) -> str:
+    """Stem by script, as one word does not tell its language."""
+    script = unicodedata.name(word[0], "").partition(" ")[0]
+    if script == "ARABIC":
+        return str(_ARABIC_ARTICLE.sub("", word))
+    stemmer = _stemmers.by_script.get(script)
+    return str(stemmer.stemWord(word)) if stemmer and len(word) <= _LONGEST_TERM else word
+
+
+@lru_cache(maxsize=1)
+def _folded_stop_words() -> list[frozenset[str]]:
+    return [frozenset(map(_fold, words.split())) for words in STOP_WORDS.values()]
