@@ -12,12 +12,15 @@ from semsearch.sources.grid import Record, grid_records, header_row, width
 
 csv.field_size_limit(2**31 - 1)
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\n')
-_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+(?=,))(,\d+)?")
+_FENCED = re.compile(r"```\w*(\n.*\n)```\s*", re.DOTALL)
+_DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+(?=,)|\d{1,3}(\s\d{3})+)(,\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def parse_delimited(text: str, path: Path, usual: str) -> list[Record]:
     """Return the rows. `usual` is the delimiter that the file's extension suggests."""
+    if fenced := _FENCED.fullmatch(text):
+        text = fenced[1]
     if hint := _SEPARATOR_HINT.match(text):
         delimiter, text = hint[1], "\n" + text[hint.end() :]
     else:
@@ -28,7 +31,8 @@ def parse_delimited(text: str, path: Path, usual: str) -> list[Record]:
     numbered = numbered[header_row([row for _, row in numbered]) :]
     columns = len(numbered[0][1])
     if columns == 1:  # With one column, people leave commas unquoted.
-        return grid_records([[delimiter.join(row)] for _, row in numbered])
+        lines = text.split("\n")
+        return grid_records([row if len(row) == 1 else [lines[line - 1]] for line, row in numbered])
     for line, row in numbered:
         if width(row) > columns:
             raise UnreadableError(
@@ -87,4 +91,4 @@ def _mend_decimal_commas(records: list[Record], certain: bool) -> None:
             and (certain or not all(map(_THOUSANDS.fullmatch, with_comma)))
         ):
             for record in records:
-                record[column] = record[column].replace(".", "").replace(",", ".")
+                record[column] = re.sub(r"[.\s]", "", record[column]).replace(",", ".")

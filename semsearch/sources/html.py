@@ -103,7 +103,9 @@ class _Parser(HTMLParser):
                 self._widen_gap(" " if piece[-1].isspace() else "")
 
     def extract(self) -> Extract:
-        pieces, lines, offset = [], [], 0
+        pieces: list[str] = []
+        lines: list[tuple[int, int]] = []
+        offset = 0
         spans: dict[tuple[int, int], list[int]] = {}
         for run in self._runs:
             gap = run.gap if pieces else ""

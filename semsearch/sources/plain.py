@@ -16,7 +16,7 @@ _DEFINITION = re.compile(
 )
 _FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?)\n(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
-_HASHES = re.compile(r" {0,3}(#{1,6})[ \t]+(\S.*)")
+_HASHES = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r" {0,3}(=+|--+)[ \t]*")
 _ADORNMENT = re.compile(r"([!-/:-@\[-`{-~])\1+[ \t]*")
 

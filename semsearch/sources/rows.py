@@ -56,13 +56,13 @@ def _text_columns(table: Table, columns: Columns, id_column: str | None) -> list
         return [table.require(name) for name in columns.text]
     if body := table.find(*BODY_COLUMNS):
         return list(filter(None, [table.find("title"), body]))
-    return [name for name in table.columns if name != id_column and _holds_words(table, name)]
+    shares = {name: _share_of_words(table, name) for name in table.columns if name != id_column}
+    return [name for name in shares if shares[name] > 0.5] or [name for name in shares if shares[name]]
 
 
-def _holds_words(table: Table, column: str) -> bool:
+def _share_of_words(table: Table, column: str) -> float:
     cells = [cell for row in table.rows if (cell := row.get(column)) not in (None, "")]
-    worded = sum(isinstance(cell, str | list) and _has_word(cell_text(cell)) for cell in cells)
-    return 2 * worded > len(cells)
+    return sum(isinstance(cell, str | list) and _has_word(cell_text(cell)) for cell in cells) / max(1, len(cells))
 
 
 def _has_word(text: str) -> bool:

@@ -4,6 +4,7 @@ import datetime
 import json
 import math
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from io import BytesIO
@@ -18,6 +19,7 @@ from semsearch.sources.grid import Record, column_key, grid_records
 
 HUB_PREFIX = "hf://datasets/"
 TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
+_BETWEEN_VALUES = re.compile(r"(?:\s+|(?://|#|```).*)+")  # Comments, and the fence of a pasted code block.
 
 
 class NotATableError(UnreadableError):
@@ -101,9 +103,10 @@ def _json_records(path: Path) -> list[Record]:
     """Read an array of objects or one object after another, whichever the extension says."""
     text, decoder = read_text(path), json.JSONDecoder(strict=False)
     is_json = suffix_of(path.name) == ".json"
-    values, position = [], 0
+    values: list[Any] = []
+    position = 0
     with reading(path, "JSON file"):
-        while (position := json.decoder.WHITESPACE.match(text, position).end()) < len(text):  # type: ignore[attr-defined]
+        while (position := _next_value(text, position)) < len(text):
             try:
                 value, position = decoder.raw_decode(text, position)
             except json.JSONDecodeError as error:
@@ -116,6 +119,11 @@ def _json_records(path: Path) -> list[Record]:
     if not all(isinstance(value, dict) for value in values):
         raise NotATableError(path, "it is not a list of JSON objects")
     return [value for value in values if value]
+
+
+def _next_value(text: str, position: int) -> int:
+    found = _BETWEEN_VALUES.match(text, position)
+    return found.end() if found else position
 
 
 def _rows_inside(value: Any) -> list[Any]:
@@ -139,7 +147,7 @@ def _read_workbook(path: Path) -> list[Table]:
         return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
 
     with reading(path, "workbook"), CalamineWorkbook.from_filelike(BytesIO(read_bytes(path))) as book:
-        grids = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
+        grids = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names}
     return [
         Table.of(path, grid_records([[as_typed(cell) for cell in row] for row in grid]), name)
         for name, grid in grids.items()
