@@ -35,8 +35,7 @@ def print_hits(hits: Sequence[Hit], query: str, title: str | None = None) -> Non
 
 def excerpt(hit: Hit, query: str) -> Text:
     """Return the stretch of a passage that has most of the query's words, with those highlighted."""
-    first, _, rest = hit.text.partition("\n")
-    text = _one_line(rest if rest.strip() and first.strip("# ") == hit.heading else hit.text)
+    text = _one_line(_below_heading(hit))
     spans = list(matching_spans(text, query))
 
     def words_shown(start: int) -> int:
@@ -53,6 +52,15 @@ def excerpt(hit: Hit, query: str) -> Text:
     for a, b in spans:
         marked.stylize("bold yellow", a, b)
     return Text("… " if start else "") + marked[start:end] + Text(" …" if end < len(text) else "")
+
+
+def _below_heading(hit: Hit) -> str:
+    """The heading is shown already. Only its parents' headings can stand above it."""
+    lines = hit.text.split("\n")
+    for number, line in enumerate(lines[:8] if hit.heading else (), 1):
+        if line.strip("# ") == hit.heading:
+            return "\n".join(lines[number:]).strip() or hit.text
+    return hit.text
 
 
 def _one_line(text: str) -> str:

@@ -72,7 +72,7 @@ def index(
         print_json(asdict(report))
         return
     _print_skipped(report.skipped)
-    counts = f"{report.added:,} added, {report.updated:,} updated, {report.removed:,} removed, {report.unchanged:,} unchanged"
+    counts = ", ".join(f"{getattr(report, kind):,} {kind}" for kind in ("added", "updated", "removed", "unchanged"))
     print(f"Dry run: {counts}." if dry_run else f"Documents: {counts}. Embedded {counted(report.embedded, 'passage')}.")
 
 

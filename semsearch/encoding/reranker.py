@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -28,7 +29,8 @@ class Reranker:
                 f"A query to rerank may have {self._room // 2} tokens, and this one has {len(question)}. "
                 "Shorten it, or leave out --rerank."
             )
-        pairs, starts = [], []
+        pairs: list[Any] = []
+        starts = []
         for answer in answers:
             starts.append(len(pairs))
             answer.truncate(self._room - len(question), stride=self._room // 8)

@@ -42,10 +42,12 @@ class KeywordView:
             for query in [Query.term_query(_SCHEMA, field, term, "freq" if words else "basic")]
         ]
         query = Query.boolean_query([(Occur.Should, clause) for clause in clauses])
-        if allowed is not None:
-            among = Query.const_score_query(Query.term_set_query(_SCHEMA, "number", allowed.tolist()), 0)
-            query = Query.boolean_query([(Occur.Must, query), (Occur.Must, among)])
-        return self._run(query, count)
+        return self._run(query, count, allowed)
+
+    def has_all_terms(self, text: str, allowed: np.ndarray | None) -> bool:
+        """Whether some one passage holds every term of a query."""
+        clauses = [(Occur.Must, Query.term_query(_SCHEMA, "terms", t, "freq")) for t in set(terms.query_terms(text))]
+        return not clauses or bool(self._run(Query.boolean_query(clauses), 1, allowed))
 
     def coverage(self, text: str) -> float:
         """Return the share of a query's terms that occur in the index at all."""
@@ -61,7 +63,10 @@ class KeywordView:
         counts = Counter(number for numbers in rare for number in numbers)
         return {number: count / len(rare) for number, count in counts.items()}
 
-    def _run(self, query: Query, count: int) -> dict[int, float]:
+    def _run(self, query: Query, count: int, allowed: np.ndarray | None = None) -> dict[int, float]:
+        if allowed is not None:
+            among = Query.const_score_query(Query.term_set_query(_SCHEMA, "number", allowed.tolist()), 0)
+            query = Query.boolean_query([(Occur.Must, query), (Occur.Must, among)])
         hits = self._searcher.search(query, min(count, self._searcher.num_docs + 1), count=False).hits
         numbers = self._searcher.fast_field_values("number", [address for _, address in hits])
         return {int(number or 0): score for number, (score, _) in zip(numbers, hits, strict=True)}

@@ -63,10 +63,10 @@ def removal(db: sqlite3.Connection, ids: Iterable[str]) -> Delete:
             raise SemsearchError(f"No document has the id {id!r}, so nothing was removed.")
         _, source, file = found[id]
         if source is not None:
-            way = f"index its folder with --exclude {shlex.quote('/' + file)}"
+            glob = shlex.quote(f"/{file}") if file else "GLOB"
             raise SemsearchError(
                 f"{id!r} belongs to the source {source!r}, and would come back with the next sync. "
-                f"Delete it there, {way if file else 'leave files out with --exclude'}, "
+                f"Delete it there, index its folder with --exclude {glob}, "
                 f"or drop the whole source with `semsearch remove --source {shlex.quote(source)}`."
             )
     return Delete([number for number, _, _ in found.values()])

@@ -10,7 +10,7 @@ import numpy as np
 
 from semsearch.index import store
 from semsearch.index.copies import is_copy
-from semsearch.index.fusion import CANDIDATES, Fusion, Scale
+from semsearch.index.fusion import CANDIDATES, LEADERS, Fusion, Scale, lifted
 from semsearch.index.snapshots import Snapshot
 
 Mode = Literal["hybrid", "dense", "keyword"]
@@ -92,7 +92,7 @@ def _best(snapshot: Snapshot, text: str, vector: np.ndarray | None, limits: Limi
         passages = _passages(snapshot, [*cosines, *bm25])
         last_cosine, last_bm25 = (min(side.values(), default=0) for side in (cosines, bm25))
         if is_hybrid and vector is not None:
-            candidates, fusion = _fuse(snapshot, text, vector, passages, cosines, bm25)
+            candidates, fusion = _fuse(snapshot, text, vector, limits, passages, cosines, bm25)
             unseen = fusion.score(last_cosine, last_bm25 if len(bm25) == depth else 0, None)
         else:
             scores, unseen = (cosines, last_cosine) if snapshot.vectors else (bm25, last_bm25)
@@ -109,17 +109,22 @@ def _fuse(
     snapshot: Snapshot,
     text: str,
     vector: np.ndarray,
+    limits: Limits,
     passages: dict[int, _Passage],
     cosines: dict[int, float],
     bm25: dict[int, float],
 ) -> tuple[list[_Candidate], Fusion]:
     assert snapshot.keywords is not None
     matched = [number for number in bm25 if number in passages]
+    language = next(filter(None, (passages[number].language for number in matched)), None)
+    is_mixed = any(passage.language not in (None, language) for passage in passages.values())
+    if language and is_mixed and snapshot.keywords.has_all_terms(text, limits.allowed):
+        language = None
     fusion = Fusion(
         dense=Scale.of(list(cosines.values())),
         keyword=Scale.of([bm25[number] for number in matched], floor_if_few=0),
         coverage=snapshot.keywords.coverage(text),
-        language=next(filter(None, (passages[number].language for number in matched)), None),
+        language=language,
     )
     named, cosines = snapshot.keywords.named(text), dict(cosines)
     unscored = json.dumps([number for number in matched if number not in cosines])
@@ -129,7 +134,21 @@ def _fuse(
     for number, passage in passages.items():
         score = fusion.score(cosines[number], bm25.get(number, 0), passage.language, named.get(number, 0))
         candidates.append(_Candidate(passage, round(score, _DIGITS), cosines[number]))
-    return candidates, fusion
+    return _lift_leaders(snapshot, candidates), fusion
+
+
+def _lift_leaders(snapshot: Snapshot, candidates: list[_Candidate]) -> list[_Candidate]:
+    if len(candidates) < CANDIDATES:  # Among so few, a passage's nearest need not be like it.
+        return candidates
+    ranked = sorted(candidates, key=_rank)
+    leaders = sorted(ranked[:LEADERS], key=lambda candidate: candidate.passage.number)
+    [(_, vectors)] = store.read_vectors(snapshot.db, store.IN_LIST, json.dumps([c.passage.number for c in leaders]))
+    scores = lifted(np.array([candidate.score for candidate in leaders]), vectors).round(_DIGITS).tolist()
+    return [*(replace(c, score=score) for c, score in zip(leaders, scores, strict=True)), *ranked[LEADERS:]]
+
+
+def _rank(candidate: _Candidate) -> tuple[float, str, int]:
+    return -candidate.score, candidate.passage.id, candidate.passage.number
 
 
 def _choose(candidates: list[_Candidate], limits: Limits) -> list[_Candidate]:
@@ -138,7 +157,7 @@ def _choose(candidates: list[_Candidate], limits: Limits) -> list[_Candidate]:
     copies: list[_Candidate] = []
     files: dict[str, bytes] = {}
     counts: Counter[str] = Counter()
-    for candidate in sorted(candidates, key=lambda c: (-c.score, c.passage.id, c.passage.number)):
+    for candidate in sorted(candidates, key=_rank):
         passage = candidate.passage
         if limits.min_similarity is not None and (candidate.similarity or 0) < limits.min_similarity:
             continue

@@ -140,7 +140,8 @@ def read_vectors(db: sqlite3.Connection, condition: str, argument: Any) -> Itera
 def read_text(db: sqlite3.Connection, document: int, byte_start: int, byte_end: int) -> str:
     """Read one passage without loading its whole document."""
     with db.blobopen("documents", "text", document, readonly=True) as text:
-        return text[byte_start:byte_end].decode()
+        text.seek(byte_start)
+        return text.read(byte_end - byte_start).decode()
 
 
 def read_document(db: sqlite3.Connection, id: str) -> Document | None:
