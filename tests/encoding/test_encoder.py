@@ -1,0 +1,149 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file, save_file
+from sentence_transformers import CrossEncoder, SentenceTransformer
+
+from semsearch import Encoder, Index, SemsearchError
+from semsearch.encoding import SEARCH_MODEL
+from semsearch.encoding.loading import load_encoder
+from semsearch.encoding.models import Model
+from semsearch.encoding.reranker import Reranker
+from semsearch.encoding.torch_runtime import TorchRuntime
+from tests.helpers import MINILM, NOTES, filler
+
+TEXTS = [*NOTES.values(), "Wo ist der Bahnhof?", "数据库备份", " padded \n text ", "x", " ".join(filler(4))]
+E5 = "intfloat/e5-small-v2"
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+
+
+def reference(model, texts, **options):
+    peer = SentenceTransformer(str(Model.resolve(model).files()), device="cpu", model_kwargs={"dtype": torch.float32})
+    return peer.encode(texts, normalize_embeddings=True, **options)
+
+
+def lowest_cosine(ours, theirs):
+    return np.sum(ours * theirs, axis=1).min()
+
+
+@pytest.mark.parametrize("layout", ["mean", "cls", "dense"])
+def test_vectors_are_those_of_sentence_transformers(layout, tiny_model):
+    model = {"mean": MINILM, "cls": SEARCH_MODEL, "dense": tiny_model}[layout]
+    expected = reference(model, TEXTS)
+    assert lowest_cosine(Encoder(model, precision="fp32").encode(TEXTS), expected) > 0.9999
+    assert 0.97 < lowest_cosine(Encoder(model, precision="int8").encode(TEXTS), expected) < 0.99999
+
+
+def test_a_plain_transformers_model_in_a_pickle_is_pooled_and_stored_without_it(tiny_model, tmp_path):
+    plain = tmp_path / "plain"
+    plain.mkdir()
+    for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(tiny_model / name, plain)
+    torch.save(load_file(tiny_model / "model.safetensors"), plain / "pytorch_model.bin")
+    with Index.create(tmp_path / "index", plain) as index:
+        [copy] = index.path.glob("model-*")
+        assert not list(index.path.rglob("*.bin"))
+    assert lowest_cosine(Encoder(copy, precision="fp32").encode(TEXTS), reference(plain, TEXTS)) > 0.9999
+
+
+def test_a_model_that_cannot_be_exported_runs_in_torch(tmp_path):
+    from sentence_transformers.sentence_transformer.modules import StaticEmbedding
+    from tokenizers import Tokenizer
+
+    torch.manual_seed(0)
+    tokenizer = Tokenizer.from_file(str(Model.resolve(MINILM).files() / "tokenizer.json"))
+    SentenceTransformer(modules=[StaticEmbedding(tokenizer, embedding_dim=16)]).save(
+        str(tmp_path), create_model_card=False
+    )
+    assert lowest_cosine(Encoder(tmp_path).encode(TEXTS), reference(tmp_path, TEXTS)) > 0.9999
+
+
+@pytest.mark.parametrize(("role", "prompt"), [("query", "query: "), ("document", "passage: "), ("text", "query: ")])
+def test_e5_gets_its_prompts(role, prompt):
+    ours = Encoder(E5, precision="fp32").encode(TEXTS, role)
+    assert lowest_cosine(ours, reference(E5, TEXTS, prompt=prompt)) > 0.9999
+
+
+def test_prompts_survive_saving_under_another_name(tmp_path):
+    load_encoder(E5, Model.resolve(E5).files(), False).save(str(tmp_path), create_model_card=False)
+    assert load_encoder("mine", tmp_path, False).prompts == {
+        "query": "query: ",
+        "document": "passage: ",
+        "text": "query: ",
+    }
+
+
+def test_the_end_of_a_long_text_counts(tiny_model):
+    start = " ".join(filler(20))
+    texts = [f"{start} {NOTES['owl'] * 9}", "short", f"{start} {NOTES['tea'] * 9}", NOTES["owl"]]
+    owl, _, tea, question = Encoder(tiny_model).encode(texts)
+    assert owl @ question > tea @ question + 0.05
+    assert np.linalg.norm(owl) == pytest.approx(1, abs=1e-5)
+
+
+def test_a_query_does_not_depend_on_its_batch():
+    encoder = Encoder(MINILM)
+    assert (
+        encoder.encode(["red car", "old tax", "big owl"], "query")[:1] == encoder.encode(["red car"], "query")
+    ).all()
+
+
+def test_no_texts_give_no_rows():
+    assert Encoder(MINILM).encode([]).shape == (0, 384)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_gpu])])
+def test_the_torch_runtime_in_half_precision(device, tiny_model):
+    runtime = TorchRuntime(load_encoder("tiny", tiny_model, False), device, half=True)
+    texts = TEXTS * 30
+    ours = runtime.run(texts, [len(text) for text in texts], "", "text", lambda _: None)
+    assert lowest_cosine(ours, reference(tiny_model, texts)) > 0.999
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_the_gpu_agrees_with_the_cpu():
+    on_cpu = Encoder(MINILM, device="cpu", precision="fp32").encode(TEXTS)
+    assert lowest_cosine(Encoder(MINILM, device="cuda").encode(TEXTS), on_cpu) > 0.999
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="there is a GPU")
+@pytest.mark.parametrize(
+    ("options", "cause"), [({"device": "cuda"}, "no cuda"), ({"precision": "fp16"}, "needs a GPU")]
+)
+def test_hardware_that_is_not_there_is_an_error(options, cause):
+    with pytest.raises(SemsearchError, match=cause):
+        Encoder(MINILM, **options)
+
+
+def test_missing_weights_are_refused(tiny_model, tmp_path):
+    broken = shutil.copytree(tiny_model, tmp_path / "broken")
+    weights = load_file(tiny_model / "model.safetensors")
+    save_file({key: value for key, value in weights.items() if "intermediate" not in key}, broken / "model.safetensors")
+    with pytest.raises(SemsearchError, match="lacks 2 of its weights"):
+        Encoder(broken)
+
+
+def test_a_models_own_code_does_not_run_untrusted(tiny_model, tmp_path):
+    folder = shutil.copytree(tiny_model, tmp_path / "custom")
+    (folder / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    modules = json.loads((folder / "modules.json").read_text())
+    (folder / "modules.json").write_text(json.dumps([*modules[:-1], modules[-1] | {"type": "own.Head"}]))
+    with pytest.raises(SemsearchError, match="--trust-remote-code"):
+        Encoder(folder)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_reranker_agrees_with_sentence_transformers_and_reads_to_the_end():
+    name, query = "cross-encoder/ms-marco-MiniLM-L6-v2", "When do owls hunt?"
+    passages = [NOTES["owl"], "Hawks hunt by day.", NOTES["tax"]]
+    expected = CrossEncoder(str(Model.resolve(name).files())).predict([(query, text) for text in passages])
+    reranker = Reranker(name)
+    scores = reranker.score(query, passages)
+    assert np.log(scores / (1 - scores)) == pytest.approx(expected, abs=0.5)
+    long = " ".join(filler(60))
+    with_answer, without = reranker.score(query, [f"{long} {NOTES['owl']}", long])
+    assert with_answer > 10 * without

@@ -1,0 +1,163 @@
+import os
+import shutil
+from dataclasses import astuple
+
+import pytest
+
+from semsearch import Document, Index, SemsearchError
+from tests.helpers import MODES, NOTES, filler, ids, pdf_bytes, write
+
+
+@pytest.fixture
+def docs(tmp_path):
+    return write(tmp_path / "docs", {f"{name}.txt": text for name, text in NOTES.items()})
+
+
+def counts(report):
+    """Added, updated, removed, unchanged, embedded."""
+    return astuple(report)[:5]
+
+
+def test_new_renamed_edited_and_deleted_files(index, docs):
+    assert counts(index.sync(docs)) == (5, 0, 0, 0, 5)
+    assert counts(index.sync(docs)) == (0, 0, 0, 5, 0)
+    (docs / "owl.txt").rename(docs / "bird.txt")
+    assert counts(index.sync(docs)) == (1, 0, 1, 4, 0)
+    (docs / "tea.txt").write_text("Coffee beans are roasted.")
+    (docs / "tax.txt").unlink()
+    assert counts(index.sync()) == (0, 1, 1, 3, 1)
+    assert ids(index.search("owls coffee tax steep", mode="keyword")) == ["docs/tea.txt", "docs/bird.txt"]
+
+
+def test_an_edit_embeds_only_its_passage(index, tmp_path):
+    sections = [f"# Part {n}\n\n" + " ".join(filler(5, n)) for n in range(10)]
+    assert index.sync(write(tmp_path / "docs", {"a.md": "\n\n".join(sections)})).embedded == 10
+    sections[3] += "\nOne more line."
+    assert index.sync(write(tmp_path / "docs", {"a.md": "\n\n".join(sections)})).embedded == 1
+    assert index.search("Part 9", mode="keyword")[0].line == 38
+
+
+def test_an_edit_that_keeps_size_and_time_is_seen(index, docs, monkeypatch):
+    monkeypatch.setattr("semsearch.index.sync._CLOCK_TICK_NS", 0)
+    index.sync(docs)
+    before = (docs / "owl.txt").stat()
+    (docs / "owl.txt").write_text(NOTES["owl"].replace("mice", "rats"))
+    os.utime(docs / "owl.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert counts(index.sync()) == (0, 1, 0, 4, 1)
+
+
+def test_a_dry_run_changes_nothing(index, docs):
+    assert counts(index.sync(docs, dry_run=True)) == (5, 0, 0, 0, 0)
+    assert (len(index), index.info().sources) == (0, [])
+
+
+def test_ids(index, tmp_path):
+    table = "id,text\n007,one\nx,two\n"
+    write(tmp_path, {"lone.md": "lone", "a.csv": table, "b.csv": table, "c.csv": "text\none", "d/sub/e.csv": table})
+    index.sync(*(tmp_path / name for name in ("lone.md", "a.csv", "c.csv", "d")))
+    index.sync(tmp_path / "b.csv", name="shop")
+    expected = {"lone.md", "007", "x", "c.csv#1", "d/sub/e.csv#1", "d/sub/e.csv#2", "shop/007", "shop/x"}
+    assert set(ids(index.search("one", k=20))) == expected
+
+
+def test_rows_are_synced_by_id(index, tmp_path):
+    index.sync(write(tmp_path, {"a.csv": "id,text,n\n1,one,1\n2,two,1\n3,three,1\n"}) / "a.csv")
+    report = index.sync(write(tmp_path, {"a.csv": "id,text,n\n4,four,1\n2,two,2\n1,one,1\n5,,1\n"}) / "a.csv")
+    assert counts(report) == (1, 1, 1, 1, 1)
+    assert index.get("2") == Document("2", "two", {"n": "2"})
+    assert "rows (4)" in report.skipped[0].reason
+
+
+@pytest.mark.parametrize(
+    ("table", "cause"),
+    [
+        ("id,text\n7,new\n1,clash\n", r"b\.csv is already used by the source 'a\.csv'"),
+        ("id,text\n7,x\n7,y", "Rows 1 and 2"),
+    ],
+)
+def test_a_taken_id_is_refused_and_nothing_is_written(index, tmp_path, table, cause):
+    write(tmp_path, {"a.csv": "id,text\n1,one\n", "b.csv": table})
+    index.sync(tmp_path / "a.csv")
+    with pytest.raises(SemsearchError, match=cause):
+        index.sync(tmp_path / "b.csv")
+    assert (len(index), index.get("1").text, len(index.info().sources)) == (1, "one", 1)
+
+
+def test_a_taken_name_is_refused_unless_the_source_has_moved(index, docs, tmp_path):
+    index.sync(docs)
+    other = shutil.copytree(docs, tmp_path / "elsewhere" / "docs")
+    with pytest.raises(SemsearchError, match="--name"):
+        index.sync(other)
+    shutil.rmtree(docs)
+    assert counts(index.sync(other)) == (0, 0, 0, 5, 0)
+    assert index.info().sources[0].location == str(other)
+
+
+def test_a_vanished_or_emptied_source_keeps_its_documents(index, docs):
+    index.sync(docs)
+    shutil.rmtree(docs)
+    with pytest.raises(SemsearchError, match="is gone"):
+        index.sync()
+    docs.mkdir()
+    with pytest.raises(SemsearchError, match="holds no files"):
+        index.sync()
+    assert index.search("owls")[0].id == "docs/owl.txt"
+
+
+def test_what_became_unreadable_keeps_its_documents(index, docs, monkeypatch):
+    index.sync(write(docs, {"a.pdf": pdf_bytes([["Volcanoes erupt."]]), "sub/b.txt": "Glaciers melt."}))
+    write(docs, {"a.pdf": b"%PDF cut off", "photo.jpg": b"\xff\xd8"})
+    scandir = os.scandir
+
+    def locked(path):  # Permissions would not stop a test that runs as root.
+        if str(path).endswith("sub"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", locked)
+    report = index.sync()
+    assert counts(report) == (0, 0, 0, 7, 0)
+    assert [skipped.path for skipped in report.skipped] == ["docs/a.pdf", "docs/photo.jpg", "docs/sub/"]
+    assert index.info().skipped == report.skipped
+    assert index.search("volcanoes")[0].page == 1
+
+
+def test_options_are_remembered_until_replaced(index, docs):
+    index.sync(docs, exclude=["tax.txt"])
+    assert index.sync().added == index.sync(docs).added == 0
+    assert index.sync(docs, exclude=[]).added == 1
+
+
+def test_sources_and_added_documents_leave_each_other_alone(index, docs, tmp_path):
+    index.add([Document("mine", "Added by a program.")])
+    index.sync(docs, write(tmp_path / "more", {"a.txt": "Another source."}))
+    assert index.sync(docs).removed == 0
+    with pytest.raises(SemsearchError, match="belongs to the source"):
+        index.add([Document("docs/owl.txt", "Overwritten?")])
+    with pytest.raises(SemsearchError, match=r"--exclude /owl\.txt"):
+        index.remove(["mine", "docs/owl.txt"])
+    assert index.remove(source="docs") == 5
+    index.sync()
+    assert set(ids(index.search("anything"))) == {"mine", "more/a.txt"}
+
+
+def test_an_index_with_an_odd_name_answers_after_a_move_without_its_source_or_model(tmp_path, tiny_model):
+    home = tmp_path / "Café 資料 🦉 #1?"
+    model = shutil.copytree(tiny_model, home / "model")
+    with Index.create(home / "índice %20", model) as index:
+        index.sync(write(home / "メモ 📝", {"búho.txt": NOTES["owl"], "té.txt": NOTES["tea"]}))
+    moved = (home / "índice %20").rename(tmp_path / "移動 🚚")
+    shutil.rmtree(home)
+    with Index.open(moved) as index:
+        assert [index.search("owls hunt", mode=mode)[0].id for mode in MODES] == ["メモ 📝/búho.txt"] * 3
+
+
+def test_another_model_embeds_the_stored_text_again(index, docs, tiny_model):
+    index.sync(docs)
+    index.add([Document("mine", "Volcanoes erupt.")])
+    with Index.open(index.path) as reader:
+        reader.search("owls")
+        assert index.sync(model=tiny_model).embedded == 6
+        assert (reader.info().model, reader.info().dimension) == (str(tiny_model), 96)
+        assert [reader.search("Volcanoes erupt.", mode=mode)[0].id for mode in MODES] == ["mine"] * 3
+    assert index.sync(model=tiny_model).embedded == 0
