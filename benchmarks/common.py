@@ -2,8 +2,11 @@
 
 import argparse
 import json
+import multiprocessing
+import re
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -28,6 +31,17 @@ def median_seconds(jobs: Sequence[Callable[[], object]], rounds: int) -> list[fl
             job()
             times.append(time.perf_counter() - started)
     return [median(times) for times in seconds]
+
+
+def peak_gigabytes() -> float:
+    """The most memory that this process has held. Linux only; unlike getrusage, it leaves out the parent's."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
+
+
+def in_own_process(job: Callable, *arguments: object) -> tuple[object, float]:
+    """Return a job's result, and its peak memory."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(job, *arguments).result(), process.submit(peak_gigabytes).result()
 
 
 def print_header(*names: str) -> None:

@@ -13,8 +13,9 @@ if TYPE_CHECKING:
     from semsearch.index.index import Index
     from semsearch.index.search import Hit
     from semsearch.sources.document import Document
+    from semsearch.training.train import train
 
-__all__ = ["Document", "Encoder", "Hit", "Index", "SemsearchError", "evaluate"]
+__all__ = ["Document", "Encoder", "Hit", "Index", "SemsearchError", "evaluate", "train"]
 
 # Both libraries report usage unless told otherwise before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -27,6 +28,7 @@ _HOMES = {
     "Hit": "index.search",
     "Index": "index.index",
     "evaluate": "evaluation.evaluate",
+    "train": "training.train",
 }
 
 

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from semsearch.cli import evaluating, indexing, searching
+from semsearch.cli import evaluating, indexing, searching, training
 from semsearch.cli.output import Notices, printable
 from semsearch.errors import SemsearchError, first_line
 
@@ -22,6 +22,7 @@ app.command()(indexing.index)
 app.command()(searching.query)
 app.command()(indexing.remove)
 app.command()(indexing.info)
+app.command()(training.train)
 app.command("eval")(evaluating.evaluate)
 
 

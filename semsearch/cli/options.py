@@ -18,3 +18,12 @@ ModeOption = Annotated[
     Literal["hybrid", "dense", "keyword"],
     Option(help="Rank by meaning (dense), by words (keyword), or by both."),
 ]
+TextOption = Annotated[list[str] | None, Option(metavar="COL", help="A table's text column. Repeatable.")]
+IdOption = Annotated[str | None, Option(metavar="COL", help="A table's id column.")]
+
+AnchorOption = Annotated[str | None, Option(metavar="COL", help="The column of each pair's first text.")]
+PositiveOption = Annotated[str | None, Option(metavar="COL", help="The column of its second text.")]
+NegativeOption = Annotated[list[str] | None, Option(metavar="COL", help="A column of wrong partners. Repeatable.")]
+ScoreOption = Annotated[str | None, Option(metavar="COL", help="The column that says how alike a pair is.")]
+LabelOption = Annotated[str | None, Option(metavar="COL", help="The column that says whether a pair matches.")]
+PositiveLabelOption = Annotated[str | None, Option(metavar="LABEL", help="The label that means a match.")]

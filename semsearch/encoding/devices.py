@@ -40,14 +40,14 @@ class Hardware:
 
 @cache
 def has_device(device: str) -> bool:
-    if not (sys.platform == "darwin" if device == "mps" else _has_cuda_driver()):
+    if not (sys.platform == "darwin" if device == "mps" else has_cuda_driver()):
         return False
     import torch
 
     return bool(torch.backends.mps.is_available() if device == "mps" else torch.cuda.is_available())
 
 
-def _has_cuda_driver() -> bool:
+def has_cuda_driver() -> bool:
     """Spare machines with no NVIDIA card the seconds that importing torch takes."""
     try:
         driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")

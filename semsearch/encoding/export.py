@@ -9,19 +9,18 @@ from typing import Any
 
 import numpy as np
 import torch
-from tokenizers import Tokenizer
 
 from semsearch.encoding.fusion import fuse_attention, skip_unused_tokens
-from semsearch.encoding.loading import load_encoder, load_reranker
+from semsearch.encoding.loading import load_encoder, load_reranker, reads_first_token, token_limit
 from semsearch.encoding.onnx_runtime import OnnxRuntime
 from semsearch.encoding.prepared import REFUSED
 from semsearch.encoding.probes import CALIBRATION, PROBES
 from semsearch.encoding.quantise import quantise
+from semsearch.encoding.whole_texts import plain_tokenizer
 from semsearch.errors import SemsearchError
 
 # The largest error of a graph's outputs, as a share of how much outputs differ between texts.
 _TOLERANCE = {"fp32": 0.002, "int8": 0.25}
-_MAX_TOKENS = 8192  # Some models declare no limit, or one whose attention would not fit in memory.
 
 
 class _Graph(torch.nn.Module):
@@ -39,7 +38,7 @@ class _Graph(torch.nn.Module):
 def export_encoder(name: str, folder: Path, target: Path, trust_remote_code: bool) -> dict[str, Any]:
     model = load_encoder(name, folder, trust_remote_code)
     prompts = {role: model.prompts[role] for role in ("query", "document", "text")}
-    max_tokens = int(min(model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS))
+    max_tokens = token_limit(model)
     tokenizer = _save_tokenizer(model.tokenizer, target)
     tokenizer.enable_truncation(max_tokens)
     roles = sorted(set(prompts.values()))
@@ -49,7 +48,7 @@ def export_encoder(name: str, folder: Path, target: Path, trust_remote_code: boo
         return torch.nn.functional.normalize(model(features)["sentence_embedding"], dim=-1)
 
     fuse_attention(model.transformers_model)
-    if len(model) > 1 and getattr(model[1], "pooling_mode", None) == "cls":
+    if reads_first_token(model):
         skip_unused_tokens(model.transformers_model)
     precisions = _write_graphs(
         _Graph(model, embed, segments=False),
@@ -87,14 +86,8 @@ def export_reranker(name: str, folder: Path, target: Path, trust_remote_code: bo
     return {"dimension": 1, "max_tokens": max_tokens, "prompts": {}, "precisions": precisions}
 
 
-def _save_tokenizer(own: Any, target: Path) -> Tokenizer:
-    """Save the tokenizer as it was loaded, less the padding and truncation that some have baked in."""
-    backend = getattr(own, "backend_tokenizer", own)
-    if not isinstance(backend, Tokenizer):
-        raise SemsearchError("This model has no tokenizer for text that the tokenizers library can run.")
-    tokenizer = Tokenizer.from_str(backend.to_str())
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
+def _save_tokenizer(own: Any, target: Path) -> Any:
+    tokenizer = plain_tokenizer(own)
     tokenizer.save(str(target / "tokenizer.json"), pretty=False)
     return tokenizer
 

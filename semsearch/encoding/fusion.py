@@ -18,10 +18,14 @@ def fuse_attention(model: Any) -> None:
 
 def skip_unused_tokens(model: Any) -> None:
     """Where only the first token is read, compute only that token in the last layer."""
-    if model is not None and model.config.model_type in _BERT_LAYERS and not _is_causal(model):
+    if has_bert_layers(model):
         last = model.encoder.layer[-1].attention
         last.self.first_token_only = True
         last.output.register_forward_pre_hook(lambda _, states: tuple(state[:, :1] for state in states))
+
+
+def has_bert_layers(model: Any) -> bool:
+    return model is not None and model.config.model_type in _BERT_LAYERS and not _is_causal(model)
 
 
 def _is_causal(model: Any) -> bool:

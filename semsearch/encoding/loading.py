@@ -12,6 +12,8 @@ from sentence_transformers import SentenceTransformer
 from semsearch.encoding.models import known_prompts, names_own_code
 from semsearch.errors import SemsearchError, first_line
 
+_MAX_TOKENS = 8192  # Some models declare no limit, or one whose attention would not fit in memory.
+
 
 def load_encoder(name: str, folder: Path, trust_remote_code: bool) -> SentenceTransformer:
     """Load in float32 on the CPU, with `query`, `document` and `text` prompts all set."""
@@ -44,6 +46,14 @@ def load_reranker(name: str, folder: Path, trust_remote_code: bool) -> tuple[Any
         _refuse_missing_weights(name, model)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
     return model.eval(), tokenizer
+
+
+def token_limit(model: SentenceTransformer) -> int:
+    return int(min(model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS))
+
+
+def reads_first_token(model: SentenceTransformer) -> bool:
+    return len(model) > 1 and getattr(model[1], "pooling_mode", None) == "cls"
 
 
 @contextmanager

@@ -11,6 +11,7 @@ from semsearch.sources.tables import cell_text, read_tables
 
 @dataclass(frozen=True, slots=True)
 class Retrieval:
+    name: str
     corpus: Path
     queries: dict[str, str]
     """Only those with a relevant document."""
@@ -27,10 +28,6 @@ def splits(folder: Path) -> list[str]:
 
 
 def read_beir(folder: Path, split: str) -> Retrieval:
-    if not is_beir(folder):
-        raise SemsearchError(f"{folder} is not a BEIR folder, with corpus.jsonl, queries.jsonl and qrels/.")
-    if split not in splits(folder):
-        raise SemsearchError(f"{folder} has no split {split!r}. Use --split with one of: {', '.join(splits(folder))}.")
     queries = read_queries(_file(folder, "queries.jsonl"))
     path = folder / "qrels" / f"{split}.tsv"
     grades: dict[str, dict[str, float]] = defaultdict(dict)
@@ -47,7 +44,9 @@ def read_beir(folder: Path, split: str) -> Retrieval:
                 raise SemsearchError(f"The score in row {number} of {path} is {score!r}, not a number.") from error
     if not grades:
         raise SemsearchError(f"{path} marks no document as relevant.")
-    return Retrieval(_file(folder, "corpus.jsonl"), {id: queries[id] for id in grades}, dict(grades))
+    return Retrieval(
+        f"{folder}#{split}", _file(folder, "corpus.jsonl"), {id: queries[id] for id in grades}, dict(grades)
+    )
 
 
 def _file(folder: Path, name: str) -> Path:

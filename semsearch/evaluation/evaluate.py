@@ -4,14 +4,21 @@ import os
 import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import lru_cache, partial
+from typing import Any
 
 from semsearch.encoding import SEARCH_MODEL
 from semsearch.encoding.devices import Device, Precision
-from semsearch.evaluation.beir import read_beir
+from semsearch.encoding.encoder import Encoder
+from semsearch.evaluation.beir import Retrieval
+from semsearch.evaluation.columns import Hints
+from semsearch.evaluation.examples import default_model
+from semsearch.evaluation.measures import measure
 from semsearch.evaluation.retrieval import retrieval_metrics
+from semsearch.evaluation.splits import open_data
 from semsearch.index.index import Index
 from semsearch.index.search import Mode
+from semsearch.sources.tables import Data
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,25 +29,31 @@ class Evaluation:
 
 
 def evaluate(
-    *data: str | os.PathLike[str],
-    models: Sequence[str] = (),
+    *data: Data,
+    model: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] = (),
     split: str = "test",
     mode: Mode = "hybrid",
     device: Device = "auto",
     precision: Precision = "auto",
     trust_remote_code: bool = False,
+    **columns: Any,
 ) -> list[Evaluation]:
-    """Return one result for each BEIR folder and model. Each corpus goes through a temporary index."""
-    sets = [(os.fspath(folder), read_beir(Path(folder), split)) for folder in data]
+    """Return one result for each data set and model. A BEIR corpus goes through a temporary index.
+
+    `columns` are `anchor`, `positive`, `negative`, `score`, `label` and `positive_label`.
+    """
+    sets = [(each.name, each.read(split)) for each in open_data(data, Hints(**columns))]
+    models = [os.fspath(name) for name in ([model] if isinstance(model, str | os.PathLike) else model)]
+    loading: dict[str, Any] = {"device": device, "precision": precision, "trust_remote_code": trust_remote_code}
+    encoder = lru_cache(maxsize=2)(partial(Encoder, **loading))
     results = []
-    for name, retrieval in sets:
-        for model in models or [SEARCH_MODEL]:
-            with (
-                tempfile.TemporaryDirectory() as folder,
-                Index.create(
-                    folder, model, device=device, precision=precision, trust_remote_code=trust_remote_code
-                ) as index,
-            ):
-                index.sync(retrieval.corpus)
-                results.append(Evaluation(name, model, retrieval_metrics(index, retrieval, mode)))
+    for name, examples in sets:
+        for each in models or [SEARCH_MODEL if isinstance(examples, Retrieval) else default_model([examples])]:
+            if isinstance(examples, Retrieval):
+                with tempfile.TemporaryDirectory() as folder, Index.create(folder, each, **loading) as index:
+                    index.sync(examples.corpus)
+                    metrics = retrieval_metrics(index, examples, mode)
+            else:
+                metrics = measure(encoder(each), examples).metrics
+            results.append(Evaluation(name, each, metrics))
     return results

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from typing import TypeVar
 
 DEPTH = 100
 """How many documents are ranked. Average precision is cut off here too."""
+_Id = TypeVar("_Id")
 
 
-def ranking_metrics(ranked: Sequence[str], grades: Mapping[str, float]) -> dict[str, float]:
+def ranking_metrics(ranked: Sequence[_Id], grades: Mapping[_Id, float]) -> dict[str, float]:
     """`grades` holds the relevant documents, of which there is at least one."""
     ranks = [rank for rank, id in enumerate(ranked[:DEPTH], 1) if id in grades]
     ideal = sorted(grades.values(), reverse=True)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from semsearch.encoding.encoder import unit_rows
+from semsearch.encoding.whole_texts import unit_rows
 from semsearch.errors import SemsearchError
 from semsearch.index import store
 from semsearch.index.registry import known_sources

@@ -56,6 +56,11 @@ def is_supported(name: str) -> bool:
     return suffix in _READERS or suffix in TABLE_SUFFIXES or name.lower() in _PLAIN_NAMES
 
 
+def is_marked_up(name: str) -> bool:
+    """Whether a file's text is something other than its characters as they stand."""
+    return _READERS.get(suffix_of(name)) in (read_docx, read_html, read_pdf)
+
+
 def read_parts(location: Path | str, columns: Columns) -> Iterator[Part]:
     """Read a file, or a data set's address, as its documents."""
     path = Path(location)

@@ -56,11 +56,11 @@ def _text_columns(table: Table, columns: Columns, id_column: str | None) -> list
         return [table.require(name) for name in columns.text]
     if body := table.find(*BODY_COLUMNS):
         return list(filter(None, [table.find("title"), body]))
-    shares = {name: _share_of_words(table, name) for name in table.columns if name != id_column}
+    shares = {name: share_of_words(table, name) for name in table.columns if name != id_column}
     return [name for name in shares if shares[name] > 0.5] or [name for name in shares if shares[name]]
 
 
-def _share_of_words(table: Table, column: str) -> float:
+def share_of_words(table: Table, column: str) -> float:
     cells = [cell for row in table.rows if (cell := row.get(column)) not in (None, "")]
     return sum(isinstance(cell, str | list) and _has_word(cell_text(cell)) for cell in cells) / max(1, len(cells))
 

@@ -19,6 +19,8 @@ from semsearch.sources.grid import Record, column_key, grid_records
 
 HUB_PREFIX = "hf://datasets/"
 TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xlsx"}
+Data = str | os.PathLike[str] | Iterable[Any]
+"""A path or hub address, or rows in memory: a list of dicts or strings, or a `datasets.Dataset`."""
 _BETWEEN_VALUES = re.compile(r"(?:\s+|(?://|#|```).*)+")  # Comments, and the fence of a pasted code block.
 
 
@@ -35,11 +37,16 @@ class Table:
     rows: list[Record]
     part: str | None = None
     """The name of the sheet or split."""
+    originals: Sequence[Mapping[str, Any]] = ()
+    """The rows with their own types, such as dates, where those are not JSON's."""
 
     @classmethod
     def of(cls, origin: object, records: Iterable[Mapping[str, Any]], part: str | None = None) -> "Table":
-        rows = [{str(name).strip(): _plain(value) for name, value in record.items()} for record in records]
-        return cls(str(origin), list({name: None for row in rows for name in row}), rows, part)
+        records = list(records)
+        rows = [{str(name).strip(): plain(value) for name, value in record.items()} for record in records]
+        columns = list({name: None for row in rows for name in row})
+        is_plain = all(cell is None or isinstance(cell, str | int) for record in records for cell in record.values())
+        return cls(str(origin), columns, rows, part, () if is_plain else records)
 
     def find(self, *names: str) -> str | None:
         """Return the column for the first of these names that has one, in any letter case."""
@@ -72,6 +79,20 @@ def read_tables(location: str | os.PathLike[str]) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
+def tables_in_memory(data: Any, name: str) -> list[Table]:
+    """Take a list of dicts or strings, a data set or its splits, a dict of columns, or a data frame."""
+    if hasattr(data, "iloc"):
+        data = data.to_dict("records")
+    if isinstance(data, Mapping):
+        if all(hasattr(split, "column_names") for split in data.values()):
+            return [Table.of(name, rows, str(split)) for split, rows in data.items()]
+        data = [dict(zip(data, cells, strict=True)) for cells in zip(*data.values(), strict=True)]
+    rows = [{"text": row} if row is None or isinstance(row, str | float) else row for row in data]
+    if odd := [type(row).__name__ for row in rows if not isinstance(row, Mapping)]:
+        raise SemsearchError(f"The rows of {name} must be dicts or strings, not {odd[0]}.")
+    return [Table.of(name, rows)] if rows else []
+
+
 def cell_text(value: Any) -> str:
     """Return a cell as the text that a person sees in it."""
     if isinstance(value, list):
@@ -81,7 +102,7 @@ def cell_text(value: Any) -> str:
     return "" if value is None else str(value).strip()
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
     """Make a cell a JSON value."""
     match value:
         case str() | int() | None:
@@ -91,12 +112,12 @@ def _plain(value: Any) -> Any:
         case datetime.date() | datetime.time():
             return value.isoformat()
         case Mapping():
-            return {str(key): _plain(item) for key, item in value.items()}
+            return {str(key): plain(item) for key, item in value.items()}
         case bytes():
             return None
         case Sequence():
-            return [_plain(item) for item in value]
-    return _plain(value.tolist()) if hasattr(value, "tolist") else str(value)
+            return [plain(item) for item in value]
+    return plain(value.tolist()) if hasattr(value, "tolist") else str(value)
 
 
 def _json_records(path: Path) -> list[Record]:

@@ -38,5 +38,5 @@ def test_eval_goes_through_search(beir):
 
 
 def test_a_missing_split_names_those_that_exist(beir):
-    with pytest.raises(SemsearchError, match="one of: test"):
+    with pytest.raises(SemsearchError, match="only: test"):
         evaluate(beir, split="dev")

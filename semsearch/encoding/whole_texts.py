@@ -1,0 +1,123 @@
+"""What every encoder does around its model: prompts, token counts, and texts over the limit."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from itertools import pairwise
+from typing import Any, Literal
+
+import numpy as np
+
+from semsearch.errors import SemsearchError
+from semsearch.progress import progress_bar
+
+Role = Literal["text", "query", "document"]
+Advance = Callable[[int], object]
+_BLOCK = 8192  # Texts tokenised at a time.
+
+
+class NotFiniteError(SemsearchError):
+    """A model's numbers have overflowed."""
+
+
+class WholeTextEncoder(ABC):
+    name: str
+    dimension: int
+    max_tokens: int
+    prompts: dict[str, str]
+
+    def encode(
+        self, texts: Sequence[str], role: Role = "text", *, exact: bool = False, progress: bool = True
+    ) -> np.ndarray:
+        """Return one float32 unit row for each text.
+
+        `role` picks the model's prompt: `query` and `document` for search, `text` for comparing like
+        with like. `exact` forgoes the default int8, which moves a cosine by up to 0.02. A text over
+        the model's limit is not cut off: it gets the mean of its parts.
+        """
+        if isinstance(texts, str):
+            raise SemsearchError("encode takes a list of texts. For one text, pass [text].")
+        if role not in self.prompts:
+            raise SemsearchError(f"The role must be text, query or document, not {role!r}.")
+        vectors = np.empty((len(texts), self.dimension), dtype=np.float32)
+        with progress_bar("Embedding", len(texts), "text", shown=progress) as bar:
+            for start in range(0, len(texts), _BLOCK):
+                block = list(texts[start : start + _BLOCK])
+                vectors[start : start + _BLOCK] = self._encode(block, role, exact, bar.update)
+        if not np.isfinite(vectors).all():
+            raise NotFiniteError(f"{self.name} gave vectors that are not finite. Use another model.")
+        return vectors
+
+    def count_tokens(self, texts: Sequence[str]) -> list[int]:
+        """Count each text's own tokens, without the prompt and the special tokens."""
+        return [
+            len(found)
+            for start in range(0, len(texts), _BLOCK)
+            for found in self.tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
+        ]
+
+    def unknown_shares(self, texts: Sequence[str]) -> list[float]:
+        """Return how much of each text the tokenizer has no tokens for."""
+        unknown = {self.tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
+        return [
+            sum(id in unknown for id in found.ids) / max(1, len(found))
+            for start in range(0, len(texts), _BLOCK)
+            for found in self.tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
+        ]
+
+    def room(self, role: Role) -> int:
+        """How many tokens of text the model reads at once."""
+        return self.max_tokens - len(self.tokenizer.encode(self.prompts[role].rstrip()))
+
+    @property
+    @abstractmethod
+    def tokenizer(self) -> Any:
+        """A `tokenizers.Tokenizer` that neither pads nor truncates."""
+
+    @abstractmethod
+    def _run(self, texts: list[str], encodings: list[Any], role: Role, exact: bool, advance: Advance) -> np.ndarray:
+        """Return unit vectors for texts that are within the limit."""
+
+    def _encode(self, texts: list[str], role: Role, exact: bool, advance: Advance) -> np.ndarray:
+        encodings = self.tokenizer.encode_batch_fast([self.prompts[role] + text for text in texts])
+        fits = np.array([len(e) <= self.max_tokens or len(t) < 2 for e, t in zip(encodings, texts, strict=True)])
+        vectors = np.empty((len(texts), self.dimension), dtype=np.float32)
+        if len(rows := np.flatnonzero(fits)):
+            vectors[rows] = self._run([texts[r] for r in rows], [encodings[r] for r in rows], role, exact, advance)
+        if len(rows := np.flatnonzero(~fits)):
+            parts = [_cut(texts[row], len(encodings[row]) // self.room(role) + 1) for row in rows]
+            flat = [part for text in parts for part in text]
+            weighted = self._encode(flat, role, exact, lambda _: None) * np.array([[len(part)] for part in flat])
+            vectors[rows] = unit_rows(np.add.reduceat(weighted, np.cumsum([0, *map(len, parts[:-1])])))
+            advance(len(rows))
+        return vectors
+
+
+def unit_rows(vectors: np.ndarray) -> np.ndarray:
+    """Scale each row to length one, so that inner product equals cosine. A zero row stays zero."""
+    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
+    return np.asarray(vectors / np.where(lengths == 0, 1, lengths), dtype=np.float32)
+
+
+def _cut(text: str, parts: int) -> list[str]:
+    """Cut a text into parts of about equal length, at a space where one is near."""
+    step = len(text) / parts
+    cuts = {0, len(text)}
+    for part in range(1, parts):
+        cut = max(1, int(part * step))
+        space = re.search(r"\s", text[cut : cut + min(30, int(step / 2))])
+        cuts.add(cut + space.start() if space else cut)
+    return [text[start:end] for start, end in pairwise(sorted(cuts))]
+
+
+def plain_tokenizer(own: Any) -> Any:
+    """Copy a model's tokenizer, less the padding and truncation that some have baked in."""
+    from tokenizers import Tokenizer
+
+    backend = getattr(own, "backend_tokenizer", own)
+    if not isinstance(backend, Tokenizer):
+        raise SemsearchError("This model has no tokenizer for text that the tokenizers library can run.")
+    tokenizer = Tokenizer.from_str(backend.to_str())
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer

@@ -1,0 +1,134 @@
+"""Turn a table into examples, and say what had to be left out or changed."""
+
+import ast
+import logging
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from semsearch.errors import SemsearchError
+from semsearch.evaluation.columns import Found, Hints, find_columns
+from semsearch.evaluation.examples import Example, Examples, Shape, text_key
+from semsearch.sources.document import valid_unicode
+from semsearch.sources.tables import Table, cell_text
+
+log = logging.getLogger(__name__)
+
+_LABELS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
+_NO_VALUE = {"", "nan", "na", "n/a", "null"}
+
+
+def table_examples(name: str, table: Table, hints: Hints) -> Examples:
+    found = find_columns(table, hints)
+    left_out: dict[str, list[int]] = defaultdict(list)
+    shape: Shape
+    if found.score or found.label:
+        shape = "scored pairs" if found.score else "labelled pairs"
+        rows = _judged_pairs(table, found, hints, left_out)
+    else:
+        rows = _matches(table, found, left_out)
+        shape = "triplets" if any(row.negatives for row in rows) else "pairs"
+    log.info("%s: %s %s, from %s.", name, f"{len(rows):,}", shape, ", ".join(found.names))
+    for reason, numbers in left_out.items():
+        listed = ", ".join(map(str, numbers[:5])) + (", ..." if len(numbers) > 5 else "")
+        log.warning("%s: left out %s of its rows for %s (%s).", name, f"{len(numbers):,}", reason, listed)
+    if len(rows) < 2:
+        raise SemsearchError(f"{name} has {'only one' if rows else 'no'} usable row. Give it more examples.")
+    if (column := found.score or found.label) and len({row.value for row in rows}) == 1:
+        raise SemsearchError(
+            f"Every row of {name} has the same {'score' if found.score else 'label'} in {column}. Add rows with "
+            "another; or if all of them are matches, leave that column out."
+        )
+    return Examples(name, shape, _rescaled(name, rows) if found.score else rows, found.is_symmetric)
+
+
+def _judged_pairs(table: Table, found: Found, hints: Hints, left_out: dict[str, list[int]]) -> list[Example]:
+    column = found.score or found.label or ""
+    value_of = _number if found.score else _label_reader(table, column, hints.positive_label)
+    rows = []
+    for number, row in enumerate(table.rows, 1):
+        anchor, partner = _text(row.get(found.anchor)), _text(row.get(found.partner))
+        if not (anchor and partner):
+            left_out["an empty text"].append(number)
+        elif (value := value_of(_verdict(row.get(column)))) is None:
+            left_out[f"no {'number' if found.score else 'label'} in {column}"].append(number)
+        else:
+            rows.append(Example(anchor, partner, value))
+    return rows
+
+
+def _matches(table: Table, found: Found, left_out: dict[str, list[int]]) -> list[Example]:
+    """A row may have several positives. One with only negatives lends them to its anchor's other rows."""
+    cells = [
+        (
+            _text(row.get(found.anchor)),
+            _texts(row.get(found.partner)),
+            [text for name in found.negatives for text in _texts(row.get(name))],
+        )
+        for row in table.rows
+    ]
+    positives: dict[str, set[str]] = defaultdict(set)
+    lent: dict[str, list[str]] = defaultdict(list)
+    for anchor, partners, negatives in cells:
+        positives[anchor].update(map(text_key, partners))
+        lent[anchor] += [] if partners else negatives
+    rows, contradictions = [], 0
+    for number, (anchor, partners, negatives) in enumerate(cells, 1):
+        if not (anchor and (partners or (negatives and positives[anchor]))):
+            left_out["an empty text"].append(number)
+            continue
+        given = dict.fromkeys(negatives + lent[anchor])
+        kept = tuple(text for text in given if text != anchor and text_key(text) not in positives[anchor])
+        contradictions += len(set(negatives).difference(kept))
+        rows += [Example(anchor, partner, negatives=kept) for partner in partners]
+    if contradictions:
+        log.warning("%s: left out %d negatives that are also given as matches.", table.origin, contradictions)
+    return rows
+
+
+def _label_reader(table: Table, column: str, positive: str | None) -> Callable[[str], float | None]:
+    counts = Counter(label for row in table.rows if (label := _verdict(row.get(column))) not in _NO_VALUE)
+    listed = ", ".join(label for label, _ in counts.most_common(8)) + (", ..." if len(counts) > 8 else "")
+    if positive is None:
+        if not counts.keys() <= _LABELS.keys():
+            raise SemsearchError(
+                f"The labels in {table.origin} are {listed}. Name the one that means similar with --positive-label; "
+                f"or if they are scores, give --score {column!r}."
+            )
+        return _LABELS.get
+    if _verdict(positive) not in counts:
+        raise SemsearchError(f"No row of {table.origin} has the label {positive!r}. Its labels are {listed}.")
+    return {label: float(label == _verdict(positive)) for label in counts}.get
+
+
+def _rescaled(name: str, rows: list[Example]) -> list[Example]:
+    low, high = min(row.value for row in rows), max(row.value for row in rows)
+    if (low, high) != (0, 1):
+        log.info("%s: rescaled its scores from %g-%g to 0-1.", name, low, high)
+    return [row._replace(value=round((row.value - low) / (high - low), 6)) for row in rows]
+
+
+def _verdict(cell: Any) -> str:
+    return cell_text(cell).casefold().removesuffix(".0")
+
+
+def _number(text: str) -> float | None:
+    try:
+        value = float(text.replace(",", "."))
+    except ValueError:
+        return None
+    return value if math.isfinite(value) else None
+
+
+def _text(cell: Any) -> str:
+    return valid_unicode(cell_text(cell))
+
+
+def _texts(cell: Any) -> list[str]:
+    """Read a cell that may hold a list, also one that was written into a CSV file as `["a", "b"]`."""
+    if isinstance(cell, str) and cell.strip().startswith(("['", '["', "[]")):
+        with suppress(ValueError, SyntaxError):
+            cell = ast.literal_eval(cell.strip())
+    return list(filter(None, map(_text, cell if isinstance(cell, list) else [cell])))

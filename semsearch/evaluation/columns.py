@@ -1,0 +1,128 @@
+"""Find which columns of a table hold what."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from semsearch.errors import SemsearchError
+from semsearch.sources.grid import column_key
+from semsearch.sources.rows import share_of_words
+from semsearch.sources.tables import Table, cell_text
+
+_SIDE = "(sentence|sent|text|question|q|s)"
+_LEFT = re.compile(f"{_SIDE}[1a]|left|source|src")
+_RIGHT = re.compile(f"{_SIDE}[2b]|right|target|tgt|translation|paraphrase")
+_ANCHOR = re.compile("anchor|query|question|premise")
+_POSITIVE = re.compile("pos|positives?|entailment")
+_ANSWER = re.compile("answers?|response|passage|document|hypothesis")
+_NEGATIVE = re.compile(r"(hard)?(neg|negative|contradiction)s?\d*")
+_SCORE = re.compile("(similarity|relatedness)(score)?|scores?|sim")
+_LABEL = re.compile("labels?|(is)?(duplicate|paraphrase|match|similar|relevant)")
+_LANGUAGE = re.compile("[a-z]{2,3}|english")
+_ID = re.compile(r"(?i:(.*[\W_])?(q|p|doc|pair)?(id|idx|index)[\W_]?\d*|unnamed.*)|.*[a-z]I[dD]")
+_FEW_VALUES = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Hints:
+    """What the user has said about the columns."""
+
+    anchor: str | None = None
+    positive: str | None = None
+    negative: Sequence[str] = ()
+    score: str | None = None
+    label: str | None = None
+    positive_label: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    anchor: str
+    partner: str
+    negatives: list[str]
+    score: str | None
+    label: str | None
+    is_symmetric: bool
+
+    @property
+    def names(self) -> list[str]:
+        return [self.anchor, self.partner, *self.negatives, *filter(None, [self.score, self.label])]
+
+
+def find_columns(table: Table, hints: Hints) -> Found:
+    """Go by the user's word, then by the usual names, then by what is left. Never guess between two."""
+    negatives = [table.require(name) for name in _listed(hints.negative)]
+    anchor, partner, score, label = (
+        table.require(name) if name else None for name in (hints.anchor, hints.positive, hints.score, hints.label)
+    )
+    free = [name for name in table.columns if name not in (anchor, partner, score, label, *negatives)]
+
+    def take(option: str, *patterns: re.Pattern[str]) -> str | None:
+        for pattern in patterns:
+            if len(names := _matching(free, pattern)) > 1:
+                raise _ambiguous(table, f"{' and '.join(names)} could each be meant. Choose one with {option} COL")
+            if names:
+                free.remove(names[0])
+                return names[0]
+        return None
+
+    anchor = anchor or take("--anchor", _ANCHOR, _LEFT)
+    partner = partner or take("--positive", _POSITIVE, _RIGHT, _ANSWER)
+    if not (negatives or score or label):
+        negatives = _matching(free, _NEGATIVE)
+    if not (negatives or score or label):
+        score, label = take("--score", _SCORE), take("--label", _LABEL)
+    if sum(map(bool, (negatives, score, label))) > 1:
+        both = " and ".join(filter(None, [*negatives[:1], score, label]))
+        raise _ambiguous(table, f"{both} could each judge a pair. Give one of --score, --label and --negative")
+    others = [name for name in free if name not in negatives and not _is_id(table, name)]
+    if missing := [anchor, partner].count(None):
+        texts = [name for name in others if share_of_words(table, name) > 0.5]
+        if len(texts) > missing:
+            texts = [name for name in texts if len(_values(table, name)) > _FEW_VALUES]
+        if len(texts) != missing:
+            raise _ambiguous(table, "its two texts cannot be told by name. Name them with --anchor COL --positive COL")
+        others = [name for name in others if name not in texts]
+        anchor, partner = anchor or texts.pop(0), partner or texts.pop(0)
+    assert anchor and partner
+    says_match = hints.positive or _matching([partner], _POSITIVE) or _matching([partner], _ANSWER)
+    if not (negatives or score or label or says_match):
+        _refuse_unread_verdicts(table, others, partner)
+    has_sides = _matching([anchor], _LEFT) or len(_matching([anchor, partner], _LANGUAGE)) == 2
+    asks = _matching([anchor], _ANCHOR) or _matching([partner], _ANSWER)
+    return Found(anchor, partner, negatives, score, label, bool(has_sides or ((score or label) and not asks)))
+
+
+def _refuse_unread_verdicts(table: Table, others: list[str], partner: str) -> None:
+    """To learn from every row as a match, when some column says otherwise, would teach the opposite."""
+    for name in others:
+        values = _values(table, name)
+        if len(values) > 1 and (len(values) <= _FEW_VALUES or not share_of_words(table, name)):
+            raise _ambiguous(
+                table,
+                f"{name} may say how well the texts match. If so, give --score {name!r} or --label {name!r}; "
+                f"if every row is a match, give --positive {partner!r}",
+            )
+
+
+def _is_id(table: Table, name: str) -> bool:
+    if _ID.fullmatch(name):
+        return True
+    first = [cell_text(row.get(name)) for row in table.rows[:20]]
+    return any(first == [str(number) for number in range(start, start + len(first))] for start in (0, 1))
+
+
+def _values(table: Table, name: str) -> set[str]:
+    return {cell_text(row.get(name)) for row in table.rows} - {""}
+
+
+def _matching(names: list[str], pattern: re.Pattern[str]) -> list[str]:
+    return [name for name in names if pattern.fullmatch(column_key(name))]
+
+
+def _listed(names: Sequence[str]) -> Sequence[str]:
+    return [names] if isinstance(names, str) else names
+
+
+def _ambiguous(table: Table, problem: str) -> SemsearchError:
+    return SemsearchError(f"{table.origin} has the columns {', '.join(table.columns)}, and {problem}.")

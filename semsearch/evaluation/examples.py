@@ -1,0 +1,57 @@
+"""Labelled data, whatever file it came from."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from semsearch.encoding import SEARCH_MODEL, SENTENCE_MODEL
+from semsearch.encoding.whole_texts import Role
+
+Shape = Literal["scored pairs", "labelled pairs", "pairs", "triplets", "retrieval"]
+
+
+class Example(NamedTuple):
+    anchor: str
+    partner: str
+    value: float = 1
+    """A score from 0 to 1, a label, or in retrieval a grade."""
+    negatives: tuple[str, ...] = ()
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.anchor, self.partner, *self.negatives
+
+
+@dataclass(frozen=True, slots=True)
+class Examples:
+    """One data set, or one split of it."""
+
+    name: str
+    shape: Shape
+    rows: list[Example]
+    is_symmetric: bool = False
+    """Both sides are of one kind, as translations are and questions with their answers are not."""
+    corpus: list[str] = field(default_factory=list)
+    """In retrieval, the documents to search."""
+
+    @property
+    def has_values(self) -> bool:
+        """Whether a row says how well its texts match. Otherwise every row is a match."""
+        return self.shape in ("scored pairs", "labelled pairs")
+
+    @property
+    def roles(self) -> tuple[Role, Role]:
+        return ("text", "text") if self.is_symmetric else ("query", "document")
+
+    def texts(self) -> Iterator[str]:
+        return (text for row in self.rows for text in row.texts)
+
+
+def default_model(sets: Sequence[Examples]) -> str:
+    """Graded likeness between texts of one kind is the sentence model's job, and all else the search model's."""
+    return SENTENCE_MODEL if all(data.has_values and data.is_symmetric for data in sets) else SEARCH_MODEL
+
+
+def text_key(text: str) -> str:
+    """Texts that differ only in case and spacing count as one."""
+    return " ".join(text.casefold().split())

@@ -1,0 +1,127 @@
+"""Measure an encoder on examples of any shape."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from semsearch.encoding.whole_texts import Role, WholeTextEncoder
+from semsearch.evaluation.examples import Examples
+from semsearch.evaluation.ranking import DEPTH, ranking_metrics
+
+_BLOCK = 256
+_TIE = 1e-6  # A tie counts against the model, or one that gave every text the same vector would be perfect.
+
+Embed = Callable[[Sequence[str], Role], np.ndarray]
+
+
+@dataclass(frozen=True, slots=True)
+class Measurement:
+    metrics: dict[str, float]
+    main: str
+    """The metric by which training is judged."""
+    rows: np.ndarray
+    """What `score` needs to know of each example, so that examples can be resampled."""
+    score: Callable[[np.ndarray], float]
+    chance: float
+    """The main metric under a model that guesses."""
+
+
+def measure(encoder: WholeTextEncoder, data: Examples) -> Measurement:
+    def embed(texts: Sequence[str], role: Role) -> np.ndarray:
+        places = {text: place for place, text in enumerate(dict.fromkeys(texts))}
+        return encoder.encode(list(places), role, exact=True)[[places[text] for text in texts]]
+
+    if data.has_values:
+        rows = np.column_stack([_pair_cosines(embed, data), [row.value for row in data.rows]])
+        return _scored(rows) if data.shape == "scored pairs" else _labelled(rows)
+    if data.shape == "retrieval":
+        return _retrieval(embed, data)
+    has_enough_negatives = 2 * sum(bool(row.negatives) for row in data.rows) >= len(data.rows)
+    return _triplets(embed, data) if has_enough_negatives else _pairs(embed, data)
+
+
+def _pair_cosines(embed: Embed, data: Examples) -> np.ndarray:
+    anchors = embed([row.anchor for row in data.rows], data.roles[0])
+    return np.asarray(np.sum(anchors * embed([row.partner for row in data.rows], data.roles[1]), axis=1))
+
+
+def _scored(rows: np.ndarray) -> Measurement:
+    from scipy.stats import rankdata
+
+    def pearson(rows: np.ndarray) -> float:
+        return float(np.corrcoef(rows.T)[0, 1]) if np.ptp(rows, axis=0).all() else 0.0
+
+    def spearman(rows: np.ndarray) -> float:
+        return pearson(rankdata(rows, axis=0))
+
+    return Measurement({"spearman": spearman(rows), "pearson": pearson(rows)}, "spearman", rows, spearman, 0)
+
+
+def _labelled(rows: np.ndarray) -> Measurement:
+    from sklearn.metrics import average_precision_score, precision_recall_curve
+
+    def average_precision(rows: np.ndarray) -> float:
+        return float(average_precision_score(rows[:, 1], rows[:, 0])) if rows[:, 1].any() else 0.0
+
+    precision, recall, thresholds = precision_recall_curve(rows[:, 1], rows[:, 0])
+    f1 = (2 * precision * recall / np.maximum(precision + recall, 1e-12))[:-1]
+    metrics = {"average_precision": average_precision(rows), "f1": float(f1.max())}
+    metrics["threshold"] = float(thresholds[f1.argmax()])
+    return Measurement(metrics, "average_precision", rows, average_precision, float(rows[:, 1].mean()))
+
+
+def _triplets(embed: Embed, data: Examples) -> Measurement:
+    """A row is right if its positive is closer than every one of its negatives."""
+    rows = [row for row in data.rows if row.negatives]
+    anchors = embed([row.anchor for row in rows], data.roles[0])
+    others = embed([text for row in rows for text in row.texts[1:]], data.roles[1])
+    sizes = np.array([len(row.texts) - 1 for row in rows])
+    cosines = np.split(np.sum(anchors.repeat(sizes, axis=0) * others, axis=1), sizes.cumsum()[:-1])
+    right = np.array([row[0] > row[1:].max() + _TIE for row in cosines])
+    return Measurement({"accuracy": _mean(right)}, "accuracy", right, _mean, _mean(1 / sizes))
+
+
+def _pairs(embed: Embed, data: Examples) -> Measurement:
+    """Each anchor looks for a partner of its own among everyone's."""
+    candidates = list(dict.fromkeys(text for row in data.rows for text in row.texts[1:]))
+    found = []
+    for cosines, grades in _searches(embed, data, candidates):
+        best = cosines[list(grades)].max()
+        found.append(1 + np.sum(np.delete(cosines, list(grades)) >= best - _TIE))
+    ranks = np.array(found)
+    reciprocal = np.where(ranks <= 10, 1 / ranks, 0)
+    chance = sum(1 / rank for rank in range(1, min(10, len(candidates)) + 1)) / len(candidates)
+    return Measurement(
+        {"accuracy": _mean(ranks == 1), "mrr@10": _mean(reciprocal)}, "mrr@10", reciprocal, _mean, chance
+    )
+
+
+def _retrieval(embed: Embed, data: Examples) -> Measurement:
+    scores = []
+    for cosines, grades in _searches(embed, data, data.corpus):
+        cosines[list(grades)] -= _TIE
+        scores.append(ranking_metrics(np.argsort(-cosines)[:DEPTH].tolist(), grades)["ndcg@10"])
+    chance = sum(1 / np.log2(rank + 1) for rank in range(1, min(10, len(data.corpus)) + 1)) / len(data.corpus)
+    return Measurement({"ndcg@10": float(np.mean(scores))}, "ndcg@10", np.array(scores), _mean, chance)
+
+
+def _searches(embed: Embed, data: Examples, candidates: list[str]) -> Iterator[tuple[np.ndarray, dict[int, float]]]:
+    """Yield each anchor's cosines with the candidates, and the places and grades of its own partners."""
+    places = {text: place for place, text in enumerate(candidates)}
+    grades: dict[str, dict[int, float]] = defaultdict(dict)
+    for row in data.rows:
+        grades[row.anchor][places[row.partner]] = row.value
+    anchors = list(grades)
+    queries, documents = embed(anchors, data.roles[0]), embed(candidates, data.roles[1])
+    for start in range(0, len(anchors), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        for anchor, cosines in zip(anchors[block], queries[block] @ documents.T, strict=True):
+            if anchor in places and places[anchor] not in grades[anchor]:  # Finding itself is no mistake.
+                cosines[places[anchor]] = -np.inf
+            yield cosines, grades[anchor]
+
+
+def _mean(rows: np.ndarray) -> float:
+    return float(rows.mean())

@@ -1,0 +1,1 @@
+"""Adapt an encoder to a user's examples, and prove that it helped."""

@@ -1,0 +1,59 @@
+"""Settle what the user left open. The values were chosen on dev splits; docs/train.md has the reasons."""
+
+import logging
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+from semsearch.evaluation.examples import Examples
+from semsearch.training.learner import Learner
+from semsearch.training.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_ENOUGH_STEPS = 50
+_MOST_EPOCHS = 10
+_MOST_REPEATS = 3
+_MOST_EVALUATIONS = 20
+_RATE_FOR_MATCHES, _RATE_FOR_VALUES = 1e-4, 3e-5
+_EMBEDDING_STEP = 100
+_TUNED_WIDTH = 384
+
+
+def settled(settings: Settings, sets: Sequence[Examples], learner: Learner) -> Settings:
+    """A wider model takes smaller steps. Word embeddings are seen seldom, and take steps that suit their size."""
+    has_values = any(data.has_values for data in sets)
+    usual = (_RATE_FOR_VALUES if has_values else _RATE_FOR_MATCHES) * min(1, _TUNED_WIDTH / learner.width)
+    rate, embedding_rate = usual if settings.lr is None else settings.lr, settings.embedding_lr
+    if embedding_rate is None:
+        table = learner.word_embeddings
+        size = 0 if has_values or table is None else table.weight.detach()[::100].std().item()
+        embedding_rate = float(f"{_EMBEDDING_STEP * size * min(rate, 2 * usual):.2g}")
+    epochs = settings.epochs or _epochs(sets, settings.batch_size)
+    return replace(settings, epochs=epochs, lr=rate, embedding_lr=embedding_rate)
+
+
+def _epochs(sets: Sequence[Examples], batch_size: int) -> float:
+    steps = sum(math.ceil(len(data.rows) / batch_size) for data in sets)
+    if steps < _ENOUGH_STEPS:
+        return min(_MOST_EPOCHS, math.ceil(_ENOUGH_STEPS / steps))
+    if len(sets) > _MOST_REPEATS and all(data.has_values for data in sets) and _are_translations(sets):
+        log.info("The sets translate the same rows, so each row is read in %d of them; see --epochs.", _MOST_REPEATS)
+        return round(max(_MOST_REPEATS / len(sets), _ENOUGH_STEPS / steps), 3)
+    return 1
+
+
+def _are_translations(sets: Sequence[Examples]) -> bool:
+    """Their scores are the same, but for the few rows that cleaning took out of some."""
+    counts = [Counter(row.value for row in data.rows) for data in sets]
+    return len(counts[0]) > 10 and all(
+        (own - counts[0]).total() + (counts[0] - own).total() < 0.02 * own.total() for own in counts
+    )
+
+
+def evaluations(sets: Sequence[Examples], judges: Sequence[Examples], epochs: float) -> int:
+    """Measure as often as takes a fifth of the run. To learn from a text costs three times as much as to read it."""
+    trained = epochs * sum(len(text) for data in sets for text in data.texts())
+    read = sum(len(text) for judge in judges for text in {*judge.texts(), *judge.corpus})
+    return min(_MOST_EVALUATIONS, max(2, round(3 * trained / read / 5)))

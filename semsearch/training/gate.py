@@ -1,0 +1,70 @@
+"""Compare a model with its base, and say whether the difference is more than luck."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from semsearch.evaluation.measures import Measurement
+
+_RESAMPLES = 1000
+_LIKELY = 0.8
+_SURE = 0.99
+
+
+@dataclass(frozen=True, slots=True)
+class Comparison:
+    data: str
+    metric: str
+    before: float
+    after: float
+    interval: tuple[float, float]
+    """Holds 95% of the gains that resampling the examples gave."""
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    mean: Comparison
+    each: list[Comparison]
+    objection: str | None
+    """Why the model is not taken to be better. None if it is."""
+
+
+def mean_score(measurements: Sequence[Measurement]) -> float:
+    return float(np.mean([each.metrics[each.main] for each in measurements]))
+
+
+def compare(names: Sequence[str], before: Sequence[Measurement], after: Sequence[Measurement], seed: int) -> Verdict:
+    rng = np.random.default_rng(seed)
+    scores = np.empty((len(names), _RESAMPLES, 2))
+    for own, old, new in zip(scores, before, after, strict=True):
+        for resample in own:
+            rows = rng.integers(len(old.rows), size=len(old.rows))
+            resample[:] = old.score(old.rows[rows]), new.score(new.rows[rows])
+    gains = scores[..., 1] - scores[..., 0]
+    each = [
+        Comparison(name, old.main, mean_score([old]), mean_score([new]), _interval(own))
+        for name, old, new, own in zip(names, before, after, gains, strict=True)
+    ]
+    metric = "+".join(dict.fromkeys(old.main for old in before))
+    mean = Comparison("mean", metric, mean_score(before), mean_score(after), _interval(gains.mean(axis=0)))
+    beats_chance = _interval(scores[..., 1].mean(axis=0))[0] > np.mean([old.chance for old in before])
+    return Verdict(mean, each, _objection(mean, float(np.mean(gains.mean(axis=0) > 1e-9)), bool(beats_chance)))
+
+
+def _objection(mean: Comparison, wins: float, beats_chance: bool) -> str | None:
+    """The best of several checkpoints is often ahead by luck, above all on data that means nothing."""
+    if mean.before >= 1:
+        return "the base already gets every example right; judge it on harder ones with --eval"
+    if mean.after <= mean.before:
+        return "the base is better" if mean.after < mean.before else "the base is as good"
+    if wins < _SURE and not beats_chance:
+        return "it does no better than guessing; check that the rows belong together"
+    if wins < _LIKELY:
+        return f"its gain could be luck, as it leads in only {wins:.0%} of resamples; more examples would tell"
+    return None
+
+
+def _interval(values: np.ndarray) -> tuple[float, float]:
+    low, high = np.quantile(values, [0.025, 0.975])
+    return float(low), float(high)

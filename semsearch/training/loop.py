@@ -1,0 +1,107 @@
+"""Hand a run to the transformers Trainer, which brings mixed precision, checkpoints and torchrun."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import PrinterCallback, Trainer, TrainerCallback, TrainingArguments
+
+from semsearch.encoding.devices import Device, Hardware
+from semsearch.encoding.whole_texts import NotFiniteError
+from semsearch.errors import SemsearchError
+from semsearch.training.settings import Settings
+
+_FIRST_CHECKPOINT_SECONDS = 3
+_WAIT_SECONDS = 6 * 3600  # The other processes wait while the first one evaluates.
+
+
+class _Objective(torch.nn.Module):
+    """Holds only the weights that move, so that only those are sent between processes and checkpointed."""
+
+    def __init__(self, weights: list[Any], loss_of_batch: Callable[[int], Any]) -> None:
+        super().__init__()
+        self.weights = torch.nn.ParameterList(weights)
+        self._loss_of_batch = loss_of_batch
+
+    def forward(self, batch: int) -> dict[str, Any]:
+        loss = self._loss_of_batch(batch)
+        if not loss.isfinite():
+            raise NotFiniteError
+        return {"loss": loss}
+
+
+class _Checkpoints(TrainerCallback):
+    """Save as often as costs a hundredth of the time."""
+
+    def __init__(self) -> None:
+        self._due = time.monotonic() + _FIRST_CHECKPOINT_SECONDS
+        self._started = 0.0
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._started = time.monotonic()
+        is_due = torch.tensor(int(self._started > self._due), device=args.device)
+        if args.world_size > 1:
+            torch.distributed.broadcast(is_due, 0)
+        control.should_save = bool(is_due)
+
+    def on_save(self, *_: Any, **__: Any) -> None:
+        self._due = time.monotonic() + 100 * (time.monotonic() - self._started)
+
+
+def arguments(settings: Settings, device: Device, work: Path) -> TrainingArguments:
+    """Making these joins the other processes of a torchrun launch."""
+    chosen = Hardware(device).device_for(bulk=True)
+    precision = settings.precision
+    if precision == "auto":
+        precision = "fp32" if chosen != "cuda" else "bf16" if torch.cuda.is_bf16_supported(False) else "fp16"
+    if precision == "fp16" and chosen == "cpu":
+        raise SemsearchError("fp16 needs a GPU. On the CPU, leave out --precision.")
+    args = TrainingArguments(
+        str(work),
+        per_device_train_batch_size=1,  # One item is the number of a whole batch.
+        train_sampling_strategy="sequential",
+        num_train_epochs=1,
+        warmup_steps=0.1,
+        seed=settings.seed,
+        use_cpu=chosen == "cpu",
+        bf16=precision == "bf16",
+        fp16=precision == "fp16",
+        ddp_backend="gloo" if chosen == "cpu" and "WORLD_SIZE" in os.environ else None,
+        ddp_find_unused_parameters=True,
+        ddp_timeout=_WAIT_SECONDS,
+        save_strategy="no",
+        save_total_limit=1,
+        disable_tqdm=True,
+        report_to="none",
+        remove_unused_columns=False,
+        dataloader_pin_memory=False,
+    )
+    args._n_gpu = min(args.n_gpu, 1)  # Without torchrun it would copy the model to every GPU, and not the batch.
+    return args
+
+
+def fit(
+    args: TrainingArguments,
+    groups: list[dict[str, Any]],
+    loss_of_batch: Callable[[int], Any],
+    batches: int,
+    callbacks: list[TrainerCallback],
+    checkpoint: Path | None,
+) -> list[tuple[int, float]]:
+    """Train, and return the loss along the way, by step."""
+    steps = -(-batches // args.world_size)
+    args.logging_steps = max(1, steps // 200)
+    trainer = Trainer(
+        _Objective([weight for group in groups for weight in group["params"]], loss_of_batch),
+        args,
+        data_collator=lambda items: {"batch": items[0] % batches},
+        train_dataset=range(steps * args.world_size),
+        callbacks=[*callbacks, _Checkpoints()],
+        optimizers=(torch.optim.AdamW(groups, fused=True), None),
+    )
+    trainer.remove_callback(PrinterCallback)
+    trainer.train(str(checkpoint) if checkpoint else None)
+    return [(entry["step"], entry["loss"]) for entry in trainer.state.log_history if "loss" in entry]

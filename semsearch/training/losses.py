@@ -1,0 +1,107 @@
+"""Fit sentence-transformers' losses to the shape of the data."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from sentence_transformers.sentence_transformer import losses
+from sentence_transformers.util import cos_sim
+
+from semsearch.errors import SemsearchError
+from semsearch.evaluation.examples import Example, Examples, Shape
+from semsearch.training.learner import Learner
+from semsearch.training.positives import Positives
+from semsearch.training.settings import Loss, Settings
+
+_FITTING: dict[Shape, list[Loss]] = {  # The first of each is the default.
+    "scored pairs": ["cosent", "cosine"],
+    "labelled pairs": ["contrastive", "cosent", "cosine"],
+    "pairs": ["mnrl", "triplet"],
+    "triplets": ["mnrl", "triplet"],
+    "retrieval": ["mnrl", "triplet"],
+}
+_MARGINS = {"triplet": 0.25, "contrastive": 0.5}  # As shares of the distance between unrelated texts.
+
+
+def choose_losses(sets: Sequence[Examples], settings: Settings) -> list[Loss]:
+    for data in sets:
+        if settings.loss not in ("auto", *_FITTING[data.shape]):
+            raise SemsearchError(
+                f"{data.name} holds {data.shape}, which --loss {settings.loss} cannot learn from. "
+                f"Use {' or '.join(_FITTING[data.shape])}, or auto, which picks a loss for each data set."
+            )
+    if settings.hard_negatives and all(data.has_values for data in sets):
+        raise SemsearchError("--hard-negatives is for pairs, triplets and retrieval, not for scores or labels.")
+    return [_FITTING[data.shape][0] if settings.loss == "auto" else settings.loss for data in sets]
+
+
+def refuse_unreachable_margin(settings: Settings, learner: Learner) -> None:
+    if (settings.margin or 0) > 2 and (settings.distance == "cosine" or learner.is_normalised):
+        cause = "cosine distances" if settings.distance == "cosine" else f"distances under {learner.name}'s Normalize"
+        raise SemsearchError(f"A margin of {settings.margin:g} can never be met: {cause} are at most 2. Lower it.")
+
+
+@dataclass(frozen=True, slots=True)
+class BatchLoss:
+    learner: Learner
+    positives: Positives
+    settings: Settings
+    spread: float
+
+    @property
+    def scale(self) -> float:
+        return self.settings.scale or round(20 / self.spread)
+
+    def margin(self, loss: Loss) -> float:
+        return round(_MARGINS[loss] * self.spread, 2) if self.settings.margin is None else self.settings.margin
+
+    def __call__(self, loss: Loss, data: Examples, rows: list[Example]) -> Any:
+        anchors = [row.anchor for row in rows]
+        others = [row.partner for row in rows] + [text for row in rows for text in row.negatives]
+        vectors = self.learner.embed([(t, data.roles[0]) for t in anchors] + [(t, data.roles[1]) for t in others])
+        left, right = vectors[: len(rows)], vectors[len(rows) :]
+        with torch.autocast(vectors.device.type, enabled=False):  # Half precision is too coarse for scaled cosines.
+            if data.has_values:
+                values = vectors.new_tensor([row.value for row in rows])
+                return self._of_values(loss).compute_loss_from_embeddings([left, right], values)
+            ignored = self._ignored(anchors, others, vectors.device)
+            if loss == "triplet":
+                return self._triplet(rows, left, right, ignored)
+            forwards = self._ranking(left, right, ignored)
+            if not data.is_symmetric:
+                return forwards
+            back = self._ignored(others[: len(rows)], anchors, vectors.device)
+            return (forwards + self._ranking(right[: len(rows)], left, back)) / 2
+
+    def _ignored(self, anchors: list[str], others: list[str], device: Any) -> Any:
+        return torch.from_numpy(self.positives.false_negatives(anchors, others)).to(device)
+
+    def _of_values(self, loss: Loss) -> Any:
+        if loss == "contrastive":
+            distance = getattr(losses.SiameseDistanceMetric, self.settings.distance.upper(), None)
+            distance = distance or losses.SiameseDistanceMetric.COSINE_DISTANCE
+            return losses.ContrastiveLoss(None, distance, self.margin(loss))
+        return losses.CoSENTLoss(None, self.scale) if loss == "cosent" else losses.CosineSimilarityLoss(None)
+
+    def _ranking(self, anchors: Any, candidates: Any, ignored: Any) -> Any:
+        def similarity(left: Any, right: Any) -> Any:
+            return cos_sim(left, right).masked_fill(ignored, -torch.inf)
+
+        loss = losses.MultipleNegativesRankingLoss(None, self.scale, similarity)
+        return loss.compute_loss_from_embeddings([anchors, candidates], None)
+
+    def _triplet(self, rows: list[Example], anchors: Any, others: Any, ignored: Any) -> Any:
+        """Each negative makes a triplet. A row with none takes the closest text of the batch that is not its own."""
+        owners = [place for place, row in enumerate(rows) for _ in row.negatives]
+        negatives = list(range(len(rows), len(others)))
+        rivals = cos_sim(anchors, others).detach().masked_fill(ignored, -torch.inf).fill_diagonal_(-torch.inf).max(1)
+        for place, row in enumerate(rows):
+            if not row.negatives and rivals.values[place].isfinite():
+                owners.append(place)
+                negatives.append(int(rivals.indices[place]))
+        if not owners:
+            return 0 * anchors.sum()
+        distance = getattr(losses.TripletDistanceMetric, self.settings.distance.upper())
+        loss = losses.TripletLoss(None, distance, self.margin("triplet"))
+        return loss.compute_loss_from_embeddings([anchors[owners], others[owners], others[negatives]], None)

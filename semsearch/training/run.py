@@ -1,0 +1,163 @@
+"""One training run, from loading the base to the verdict. Importing this imports torch."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import asdict, astuple, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from semsearch.encoding.devices import Device
+from semsearch.encoding.loading import load_encoder
+from semsearch.encoding.models import Model
+from semsearch.encoding.whole_texts import NotFiniteError
+from semsearch.errors import SemsearchError
+from semsearch.evaluation.examples import Examples
+from semsearch.evaluation.measures import Measurement, measure
+from semsearch.training import defaults, loop
+from semsearch.training.card import Record, Trained, describe, short_name
+from semsearch.training.folders import Folders
+from semsearch.training.gate import Verdict, compare, mean_score
+from semsearch.training.learner import Learner
+from semsearch.training.losses import BatchLoss, choose_losses, refuse_unreachable_margin
+from semsearch.training.negatives import with_hard_negatives
+from semsearch.training.positives import Positives
+from semsearch.training.schedule import schedule
+from semsearch.training.settings import Settings
+from semsearch.training.tracker import Tracker
+from semsearch.training.words import WordShifts
+
+log = logging.getLogger(__name__)
+
+
+class Run:
+    """Under torchrun every process trains, and the first alone measures and writes."""
+
+    def __init__(
+        self, sets: list[Examples], judges: list[Examples], settings: Settings, folders: Folders, device: Device
+    ) -> None:
+        self._sets, self._judges, self._folders = sets, judges, folders
+        self._losses = choose_losses(sets, settings)
+        self._settings = settings
+        self._args = loop.arguments(settings, device, folders.work)
+        self._is_first = self._args.process_index == 0
+
+    def train(self, base: Model, trust_remote_code: bool) -> tuple[Verdict, Path]:
+        learner = Learner(base.name, load_encoder(base.name, base.files(), trust_remote_code).to(self._args.device))
+        self._settings = defaults.settled(self._settings, self._sets, learner)
+        refuse_unreachable_margin(self._settings, learner)
+        outcome: list[Any] = [None]
+        with ExitStack() as stack:
+            if self._is_first:
+                stack.enter_context(self._folders.working(self._signature(base)))
+            try:
+                outcome[0] = self._train(learner, base)
+            except NotFiniteError as error:
+                if self._is_first:
+                    self._folders.clear()
+                raise SemsearchError(
+                    "The loss is no longer finite, so training has stopped and nothing is saved. "
+                    f"Try a lower --lr than {self._settings.lr:g}."
+                ) from error
+        if self._args.world_size > 1:
+            torch.distributed.broadcast_object_list(outcome)
+        return outcome[0]  # type: ignore[no-any-return]
+
+    def _train(self, learner: Learner, base: Model) -> tuple[Verdict, Path] | None:
+        settings, folders = self._settings, self._folders
+        assert settings.epochs
+
+        def measure_all() -> list[Measurement]:
+            return [measure(learner, judge) for judge in self._judges] if self._is_first else []
+
+        _report_long_texts(self._sets, learner, settings.max_tokens or learner.max_tokens)
+        before = measure_all()
+        if before:
+            log.info("Before training: %.4f.", mean_score(before))
+        positives, sets = Positives(self._sets), self._sets
+        if count := settings.hard_negatives:
+            spread = learner.spread()
+            sets = [d if d.has_values else with_hard_negatives(d, count, learner, positives, spread) for d in sets]
+        learner.reshape(settings)
+        batch_loss = BatchLoss(learner, positives, settings, learner.spread())
+        batches = schedule(
+            [len(d.rows) for d in sets], settings.batch_size, settings.epochs, settings.mix, settings.seed
+        )
+
+        def loss_of_batch(number: int) -> Any:
+            data, rows = batches[number]
+            return batch_loss(self._losses[data], sets[data], [sets[data].rows[row] for row in rows])
+
+        if self._args.world_size > 1:
+            torch.distributed.barrier()  # The first process has made the work folder ready by now.
+        groups, shifts = _trainable(learner, sets, settings)
+        weights = [weight for group in groups for weight in group["params"]]
+        learner.model.train(settings.dropout)
+        times = defaults.evaluations(sets, self._judges, settings.epochs)
+        with closing(Tracker(weights, measure_all, times, folders.work)) as tracker:
+            if checkpoint := folders.checkpoint():
+                log.info("Resuming from %s.", checkpoint)
+            callbacks = [tracker] if self._is_first else []
+            losses = loop.fit(self._args, groups, loss_of_batch, len(batches), callbacks, checkpoint)
+        if not self._is_first:
+            return None
+        step, after = tracker.restore_best()
+        if shifts:
+            shifts.merge()
+        verdict = compare([judge.name for judge in self._judges], before, after, settings.seed)
+        record = Record(
+            base.folder.name if base.folder else base.name,
+            [Trained(short_name(d.name), d.shape, len(d.rows), n) for d, n in zip(sets, self._losses, strict=True)],
+            self._facts(batch_loss),
+            replace(verdict, each=[replace(each, data=short_name(each.data)) for each in verdict.each]),
+            step,
+            [(0, verdict.mean.before), *sorted(tracker.scores.items())],
+            losses,
+        )
+        learner.model.save(str(folders.work / "model"), create_model_card=False)
+        describe(record, folders.work / "model")
+        return verdict, folders.publish(folders.work / "model", verdict.objection is None)
+
+    def _facts(self, batch_loss: BatchLoss) -> dict[str, Any]:
+        facts = asdict(self._settings) | {"max_tokens": batch_loss.learner.max_tokens}
+        facts["precision"] = "bf16" if self._args.bf16 else "fp16" if self._args.fp16 else "fp32"
+        facts["processes"] = self._args.world_size
+        facts["scale"] = batch_loss.scale if {"mnrl", "cosent"} & set(self._losses) else None
+        facts["margin"] = next((batch_loss.margin(n) for n in self._losses if n in ("triplet", "contrastive")), None)
+        return {name: value for name, value in facts.items() if value not in (None, "auto")}
+
+    def _signature(self, base: Model) -> str:
+        settings = [float(value) if isinstance(value, int) else value for value in astuple(self._settings)]
+        digest = hashlib.sha256(repr((base.fingerprint, settings, self._args.world_size)).encode())
+        for row in (row for data in (*self._sets, *self._judges) for row in data.rows):
+            digest.update(repr(row).encode())
+        return digest.hexdigest()
+
+
+def _trainable(
+    learner: Learner, sets: Sequence[Examples], settings: Settings
+) -> tuple[list[dict[str, Any]], WordShifts | None]:
+    """Return the optimiser's groups of weights. Biases, norms and word embeddings do not decay."""
+    shifts = None
+    if (table := learner.word_embeddings) is not None:
+        table.requires_grad_(False)
+        if settings.embedding_lr:
+            shifts = WordShifts(table, learner.tokens_in(text for data in sets for text in data.texts()))
+    weights = [weight for weight in learner.model.parameters() if weight.requires_grad]
+    groups = [
+        {"params": [w for w in weights if w.ndim > 1], "lr": settings.lr, "weight_decay": settings.weight_decay},
+        {"params": [w for w in weights if w.ndim <= 1], "lr": settings.lr, "weight_decay": 0},
+        {"params": [shifts.weight] if shifts else [], "lr": settings.embedding_lr, "weight_decay": 0},
+    ]
+    return groups, shifts
+
+
+def _report_long_texts(sets: Sequence[Examples], learner: Learner, limit: int) -> None:
+    for data in sets:
+        room = learner.room(data.roles[1]) + limit - learner.max_tokens
+        counts = learner.count_tokens([text for text in set(data.texts()) if len(text) > room / 4])
+        if over := sum(count > room for count in counts):
+            log.warning("%s: %d texts are over %d tokens; training reads only their start.", data.name, over, limit)

@@ -1,0 +1,122 @@
+"""What goes into a step: held-out rows, batches, negatives, losses and gradients."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from sentence_transformers.sentence_transformer import losses
+
+from semsearch import SemsearchError
+from semsearch.encoding.loading import load_encoder
+from semsearch.encoding.models import Model
+from semsearch.evaluation.columns import Hints
+from semsearch.evaluation.examples import Example, Examples
+from semsearch.training.data import divide
+from semsearch.training.holdout import hold_out
+from semsearch.training.learner import Learner
+from semsearch.training.losses import BatchLoss
+from semsearch.training.negatives import with_hard_negatives
+from semsearch.training.positives import Positives
+from semsearch.training.schedule import schedule
+from semsearch.training.settings import Settings
+from tests.helpers import MINILM, NOTES, build_tiny_model, filler
+
+TEXTS = list(NOTES.values())
+FAQ = Examples("faq", "pairs", [Example(f"question {n}", f"answer {n % 5}") for n in range(200)])
+
+
+def load(folder):
+    return Learner("tiny", load_encoder("tiny", folder, False))
+
+
+def gradients(model, loss):
+    model.zero_grad()
+    loss.backward()
+    return torch.cat([weight.grad.flatten() for weight in model[0].model.encoder.parameters()])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_no_text_is_on_both_sides_even_across_sets(seed):
+    pairs = np.random.default_rng(seed).integers(1500, size=(2, 200, 2))
+    sets = [Examples("x", "pairs", [Example(f"Text {a}", f"text  {b}") for a, b in own]) for own in pairs]
+    kept, aside = hold_out(sets, seed)
+    numbers = [{text.split()[1] for data in side for text in data.texts()} for side in (kept, aside)]
+    assert numbers[0].isdisjoint(numbers[1])
+    assert all(len(a.rows) + len(b.rows) == 200 and len(b.rows) >= 35 for a, b in zip(kept, aside, strict=True))
+
+
+def test_translated_sets_hold_out_the_same_rows():
+    sets = [Examples(x, "scored pairs", [Example(f"{x} {n}", f"{x}{n}", n % 7) for n in range(50)]) for x in "ab"]
+    first, second = ([row.anchor[2:] for row in data.rows] for data in hold_out(sets, 0)[1])
+    assert first == second
+
+
+def test_questions_that_share_few_answers_are_held_out_by_question():
+    [kept], [aside] = hold_out([FAQ], 0)
+    assert (len(kept.rows), len(aside.rows), len({row.partner for row in kept.rows})) == (160, 40, 5)
+
+
+def test_rows_that_training_is_judged_on_are_not_learnt():
+    rows = [{"anchor": f"q{n}", "positive": f"a{n}"} for n in range(6)]
+    [kept], _ = divide([rows], [rows[:2]], Hints(), Settings())
+    assert [row.anchor for row in kept.rows] == ["q2", "q3", "q4", "q5"]
+    with pytest.raises(SemsearchError, match="would prove nothing"):
+        divide([rows], [rows], Hints(), Settings())
+
+
+@given(st.lists(st.integers(2, 90), min_size=1, max_size=3), st.integers(2, 40), st.integers(1, 3))
+def test_every_row_is_used_once_an_epoch(sizes, batch_size, epochs):
+    batches = schedule(sizes, batch_size, epochs, "proportional", 0)
+    used = Counter((batch.data, row) for batch in batches for row in batch.rows)
+    assert used == {(data, row): epochs for data, size in enumerate(sizes) for row in range(size)}
+    assert max(len(batch.rows) for batch in batches) <= batch_size
+
+
+def test_sets_can_take_turns():
+    assert [batch.data for batch in schedule([4, 12], 4, 1, "in-turn", 0)] == [0, 1] * 3
+
+
+def test_neither_a_known_positive_nor_a_repeat_counts_as_a_negative():
+    rows = FAQ.rows[:32]
+    ignored = Positives([FAQ]).false_negatives([row.anchor for row in rows], [row.partner for row in rows])
+    for row, own in zip(rows, ignored, strict=True):
+        counted = [other.partner for other, is_ignored in zip(rows, own, strict=True) if not is_ignored]
+        assert sorted(counted) == [f"answer {n}" for n in range(5)], row
+
+
+@pytest.mark.parametrize("pooling", ["mean", "cls"])
+@pytest.mark.parametrize("memory", [10**6, 0])
+def test_packed_and_cached_gradients_are_those_of_sentence_transformers(tmp_path, pooling, memory):
+    learner = load(build_tiny_model(tmp_path / "model", pooling))
+    learner._tokens_in_memory, model = memory, learner.model
+    data = Examples(
+        "x", "triplets", [Example(*texts[:2], 1, texts[2:]) for texts in zip(NOTES, TEXTS, filler(5), strict=True)]
+    )
+    ours = BatchLoss(learner, Positives([data]), Settings(scale=20), 1)("mnrl", data, data.rows)
+    columns = [model.preprocess(list(column)) for column in zip(*(row.texts for row in data.rows), strict=True)]
+    theirs = losses.CachedMultipleNegativesRankingLoss(model, mini_batch_size=2)(columns, None)
+    assert ours.item() == pytest.approx(theirs.item(), rel=1e-3)
+    assert torch.allclose(gradients(model, ours), gradients(model, theirs), rtol=1e-2, atol=1e-4)
+
+
+@pytest.mark.parametrize("loss", ["mnrl", "triplet"])
+def test_rows_with_any_number_of_negatives_are_all_used(tiny_model, loss):
+    learner, seen = load(tiny_model), {}
+    rows = [Example(n, NOTES[n], 1, tuple(filler(count, count))) for n, count in (("tea", 0), ("owl", 1), ("tax", 4))]
+    data, embed = Examples("x", "triplets", rows), learner.embed
+    learner.embed = lambda texts: seen.setdefault("vectors", embed(texts).detach().requires_grad_())
+    BatchLoss(learner, Positives([data]), Settings(margin=2), 1)(loss, data, rows).backward()
+    assert seen["vectors"].grad.norm(dim=1).count_nonzero() == 3 + 3 + 5
+
+
+def test_hard_negatives_are_close_but_not_likely_matches():
+    answer, repeat = "Owls hunt mice at night.", "Owls hunt mice at night!"
+    other_answer, hard = "Owls eat small rodents.", "Eagles catch fish in lakes."
+    rows = [Example("What do owls eat?", answer), Example("What do owls eat?", other_answer)]
+    data = Examples("x", "retrieval", rows, corpus=[answer, repeat, other_answer, hard, NOTES["tax"]])
+    learner = load(Model.resolve(MINILM).files())
+    mined = with_hard_negatives(data, 1, learner, Positives([data]), learner.spread())
+    assert [row.negatives for row in mined.rows] == [(hard,), (hard,)]
