@@ -12,10 +12,29 @@ if TYPE_CHECKING:
     from semsearch.evaluation.evaluate import evaluate
     from semsearch.index.index import Index
     from semsearch.index.search import Hit
+    from semsearch.mining.duplicates import dedup
+    from semsearch.mining.groups import classify, cluster
+    from semsearch.mining.pairs import align, paraphrases
+    from semsearch.mining.vectors import embed, similarity
     from semsearch.sources.document import Document
     from semsearch.training.train import train
 
-__all__ = ["Document", "Encoder", "Hit", "Index", "SemsearchError", "evaluate", "train"]
+__all__ = [
+    "Document",
+    "Encoder",
+    "Hit",
+    "Index",
+    "SemsearchError",
+    "align",
+    "classify",
+    "cluster",
+    "dedup",
+    "embed",
+    "evaluate",
+    "paraphrases",
+    "similarity",
+    "train",
+]
 
 # Both libraries report usage unless told otherwise before they are imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -29,6 +48,13 @@ _HOMES = {
     "Index": "index.index",
     "evaluate": "evaluation.evaluate",
     "train": "training.train",
+    "align": "mining.pairs",
+    "paraphrases": "mining.pairs",
+    "dedup": "mining.duplicates",
+    "cluster": "mining.groups",
+    "classify": "mining.groups",
+    "similarity": "mining.vectors",
+    "embed": "mining.vectors",
 }
 
 

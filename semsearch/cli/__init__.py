@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from semsearch.cli import evaluating, indexing, searching, training
+from semsearch.cli import evaluating, indexing, mining, searching, training
 from semsearch.cli.output import Notices, printable
 from semsearch.errors import SemsearchError, first_line
 
@@ -24,6 +24,13 @@ app.command()(indexing.remove)
 app.command()(indexing.info)
 app.command()(training.train)
 app.command("eval")(evaluating.evaluate)
+app.command()(mining.paraphrases)
+app.command()(mining.dedup)
+app.command()(mining.align)
+app.command()(mining.cluster)
+app.command()(mining.classify)
+app.command()(mining.similarity)
+app.command()(mining.embed)
 
 
 def main() -> None:

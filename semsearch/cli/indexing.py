@@ -10,9 +10,11 @@ import semsearch
 from semsearch.cli.options import (
     DEFAULT_INDEX,
     DeviceOption,
+    IdOption,
     IndexOption,
     JsonOption,
     PrecisionOption,
+    TextOption,
     TrustOption,
 )
 from semsearch.cli.output import counted, notice, print_columns, print_json
@@ -32,8 +34,8 @@ def index(
         str | None,
         Option(help="A Hugging Face name or a folder. Another than the index's embeds everything again."),
     ] = None,
-    text: Annotated[list[str] | None, Option(metavar="COL", help="A table's text column. Repeatable.")] = None,
-    id: Annotated[str | None, Option(metavar="COL", help="A table's id column.")] = None,
+    text: TextOption = None,
+    id: IdOption = None,
     name: Annotated[str | None, Option(help="The source's name, with which its ids begin.")] = None,
     include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only such files. Repeatable.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Leave out such files. Repeatable.")] = None,

@@ -32,6 +32,11 @@ def notice(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
+def shortened(text: str, length: int = 60) -> str:
+    line = " ".join(text[: 10 * length].split())
+    return line if len(line) <= length else f"{line[: length - 1]}…"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

@@ -11,6 +11,7 @@ from semsearch.encoding import RERANK_MODEL, SEARCH_MODEL
 from semsearch.encoding.devices import Device, Hardware, Precision
 from semsearch.errors import SemsearchError
 from semsearch.index import library, store
+from semsearch.index.contents import Contents, read_contents
 from semsearch.index.creation import create_index, is_index, refuse_occupied
 from semsearch.index.database import Database
 from semsearch.index.fields import Where, matching_passages, parse_where
@@ -210,6 +211,10 @@ class Index:
                 search(snapshot, query, None if vectors is None else vectors[row], limits, reranker)
                 for row, query in enumerate(queries)
             ]
+
+    def contents(self) -> Contents:
+        """Return every document, each with one vector."""
+        return read_contents(self._database)
 
     def info(self) -> Info:
         return describe(self._database, self._models.hardware.device_for(bulk=True))

@@ -1,0 +1,49 @@
+"""Mining quality with default settings: duplicates in PAWS and Quora, and translations in BUCC."""
+
+import numpy as np
+
+from benchmarks.common import parser, print_header, print_row
+from semsearch import align
+from semsearch.encoding import SENTENCE_MODEL
+from semsearch.mining.duplicates import sift
+from semsearch.mining.items import read_items
+from semsearch.mining.space import Space
+from semsearch.mining.thresholds import duplicate_threshold
+from semsearch.sources.tables import read_tables
+
+PAWS_TUNED_ON = 3000
+
+
+def duplicates(data):
+    """Each pair is deduplicated on its own, as the labels say nothing about texts of different pairs."""
+    space = Space(SENTENCE_MODEL, {})
+    threshold = duplicate_threshold(space.spread)
+    print_header(
+        "dedup", "pairs", "duplicates removed", "others removed", "precision", "duplicates removed or in review"
+    )
+    for name, skipped in (("paws/dev.csv", PAWS_TUNED_ON), ("quora/test.csv", 0)):
+        rows = read_tables(data / name)[0].rows[skipped:]
+        pairs = (read_items([row["sentence1"], row["sentence2"]]) for row in rows)
+        status = np.array([sift(space, threshold, pair)[1].status for pair in pairs])
+        same, removed = np.array([row["label"] == "1" for row in rows]), status == "removed"
+        shares = removed[same], removed[~same], same[removed], status[same] != "kept"
+        print_row(name, len(rows), *(float(share.mean()) for share in shares))
+
+
+def translations(data):
+    print_header("align", "precision", "recall", "F1")
+    for language in ("zh", "de"):
+        folder = data / "bucc2018-sample" / f"{language}-en"
+        gold = {tuple(row.values()) for row in read_tables(folder / "gold.tsv")[0].rows}
+        found = {(pair.left_id, pair.right_id) for pair in align(folder / f"{language}.tsv", folder / "en.tsv")}
+        right = len(found & gold)
+        print_row(f"BUCC {language}-en", right / len(found), right / len(gold), 2 * right / (len(found) + len(gold)))
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (duplicates, translations)}
+    options = parser(__doc__)
+    options.add_argument("--only", choices=parts)
+    arguments = options.parse_args()
+    for name in [arguments.only] if arguments.only else parts:
+        parts[name](arguments.data)

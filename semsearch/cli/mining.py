@@ -1,0 +1,233 @@
+"""The commands that compare many texts."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+from typer import Argument, BadParameter, Context, Option
+
+import semsearch
+from semsearch.cli.options import (
+    DEFAULT_INDEX,
+    DeviceOption,
+    IdOption,
+    IndexOption,
+    JsonOption,
+    PrecisionOption,
+    TextOption,
+    TrustOption,
+)
+from semsearch.cli.output import counted, notice, print_columns, print_json, shortened
+
+if TYPE_CHECKING:
+    from semsearch.mining.pairs import Pair
+
+_SHOWN = 20
+_SOURCE = "A table, a text file with an item a line, or a folder."
+
+Source = Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)]
+SourceOrIndex = Annotated[str | None, Argument(metavar="[SOURCE]", help=f"{_SOURCE} By default, the index.")]
+Model = Annotated[str | None, Option(help="A Hugging Face name or a folder.")]
+Out = Annotated[str | None, Option(metavar="FILE", help="Write a table; its extension picks the format.")]
+Force = Annotated[bool, Option("--force", help="Replace output files that exist.")]
+Threshold = Annotated[float | None, Option(help="The least cosine. By default it fits the model.")]
+Calibrate = Annotated[str | None, Option(metavar="LABELLED", help="Choose the threshold from labelled pairs.")]
+MinPrecision = Annotated[float, Option(metavar="P", help="With --calibrate: the share of matches to be right.")]
+
+
+def paraphrases(
+    context: Context,
+    source: SourceOrIndex = None,
+    threshold: Threshold = None,
+    calibrate: Calibrate = None,
+    min_precision: MinPrecision = 0.9,
+    max_pairs: Annotated[int, Option(help="List at most this many, and say so if there are more.")] = 1_000_000,
+    out: Out = None,
+    force: Force = False,
+    text: TextOption = None,
+    id: IdOption = None,
+    model: Model = None,
+    index: IndexOption = DEFAULT_INDEX,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    trust_remote_code: TrustOption = False,
+    json: JsonOption = False,
+) -> None:
+    """List the pairs of items that mean the same, across languages too."""
+    _print_pairs(semsearch.paraphrases(**_arguments(context)), json, out)
+
+
+def dedup(
+    context: Context,
+    source: SourceOrIndex = None,
+    against: Annotated[str | None, Option(metavar="SOURCE", help="Remove only what repeats this set.")] = None,
+    threshold: Threshold = None,
+    calibrate: Calibrate = None,
+    min_precision: MinPrecision = 0.9,
+    translations: Annotated[bool, Option("--translations", help="Count a translation as a duplicate.")] = False,
+    out: Annotated[str | None, Option(metavar="FILE", help="Write the rows that stay: kept and review.")] = None,
+    report: Annotated[str | None, Option(metavar="FILE", help="Write each pair found, with its reason.")] = None,
+    force: Force = False,
+    text: TextOption = None,
+    id: IdOption = None,
+    model: Model = None,
+    index: IndexOption = DEFAULT_INDEX,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    trust_remote_code: TrustOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Find duplicates. A close pair whose numbers, names, negation or word order differ stays, for review."""
+    decisions = semsearch.dedup(**_arguments(context))
+    if json:
+        return _print_all(decisions)
+    found = [(d.status, d.id, f"like {d.duplicate_of}", d.reason) for d in decisions if d.status != "kept"]
+    _print_rows(found, is_written=bool(out or report))
+    counts = Counter(decision.status for decision in decisions)
+    print(f"{counts['kept']:,} kept, {counts['review']:,} for review, {counts['removed']:,} removed.")
+    if counts["removed"] and not out:
+        notice("The input is unchanged. --out FILE writes it without the duplicates.")
+    return None
+
+
+def align(
+    context: Context,
+    left: Annotated[str, Argument(metavar="LEFT", help=_SOURCE)],
+    right: Annotated[str, Argument(metavar="RIGHT", help="The same, in another language.")],
+    threshold: Annotated[float | None, Option(help="The least margin; by default 1.25.")] = None,
+    out: Out = None,
+    force: Force = False,
+    text: TextOption = None,
+    id: IdOption = None,
+    model: Model = None,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    trust_remote_code: TrustOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Find the translations between two piles of sentences."""
+    _print_pairs(semsearch.align(**_arguments(context)), json, out)
+
+
+def cluster(
+    context: Context,
+    source: SourceOrIndex = None,
+    clusters: Annotated[int | None, Option(metavar="N", help="How many; by default, what fits best.")] = None,
+    out: Out = None,
+    plot: Annotated[str | None, Option(metavar="FILE", help="Draw a map: PNG, SVG or PDF.")] = None,
+    force: Force = False,
+    text: TextOption = None,
+    id: IdOption = None,
+    model: Model = None,
+    index: IndexOption = DEFAULT_INDEX,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    trust_remote_code: TrustOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Group items by subject, and name each group."""
+    members = semsearch.cluster(**_arguments(context))
+    if json:
+        _print_all(members)
+    else:
+        sizes = Counter((member.cluster, member.label) for member in members if member.cluster is not None)
+        print_columns(
+            [("cluster", "items", "label"), *((n, size, label) for (n, label), size in sorted(sizes.items()))]
+        )
+
+
+def classify(
+    context: Context,
+    source: Source,
+    examples: Annotated[str, Option(metavar="TABLE", help="A few texts for each label.")],
+    label: Annotated[str | None, Option(metavar="COL", help="The examples' label column.")] = None,
+    out: Out = None,
+    force: Force = False,
+    text: TextOption = None,
+    id: IdOption = None,
+    model: Model = None,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    trust_remote_code: TrustOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Label items from a few examples, with no training."""
+    predictions = semsearch.classify(**_arguments(context))
+    if json:
+        _print_all(predictions)
+    else:
+        _print_rows([(p.id, p.label or "", f"{p.score:.3f}" if p.label else "") for p in predictions], bool(out))
+
+
+def similarity(
+    context: Context,
+    texts: Annotated[list[str], Argument(metavar="TEXT TEXT...", help="The first is compared with each other.")],
+    model: Model = None,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    trust_remote_code: TrustOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Print the cosine between texts."""
+    if len(texts) < 2:
+        raise BadParameter("Give at least two texts.")
+    options = _arguments(context)
+    first, *others = options.pop("texts")
+    for other, score in zip(others, semsearch.similarity(first, others, **options), strict=True):
+        if json:
+            print_json({"left": first, "right": other, "score": score})
+        else:
+            print_columns([(f"{score:.3f}", shortened(other))])
+
+
+def embed(
+    context: Context,
+    source: Source,
+    out: Annotated[str, Option(metavar="FILE", help="A .npy array, or a .parquet table with every column.")],
+    role: Annotated[Literal["text", "query", "document"] | None, Option(help="Picks the model's prompt.")] = None,
+    force: Force = False,
+    text: TextOption = None,
+    id: IdOption = None,
+    model: Model = None,
+    device: DeviceOption = "auto",
+    precision: PrecisionOption = "auto",
+    trust_remote_code: TrustOption = False,
+    json: JsonOption = False,
+) -> None:
+    """Write a unit vector for each item, in order."""
+    count, dimension = semsearch.embed(**_arguments(context)).shape
+    if json:
+        print_json({"out": out, "vectors": count, "dimension": dimension})
+    else:
+        print(f"Wrote {counted(count, 'vector')} of {dimension} dimensions.")
+
+
+def _arguments(context: Context) -> dict[str, Any]:
+    """A command's options are its function's arguments, by the same names."""
+    arguments = {name: value for name, value in context.params.items() if name not in ("json", "index")}
+    if "index" in context.params and arguments["source"] is None:
+        arguments["source"] = context.with_resource(semsearch.Index.open(context.params["index"]))
+    return arguments
+
+
+def _print_all(results: Sequence[Any]) -> None:
+    for result in results:
+        print_json(asdict(result))
+
+
+def _print_pairs(pairs: Sequence["Pair"], json: bool, out: str | None) -> None:
+    if json:
+        _print_all(pairs)
+    else:
+        _print_rows(
+            [(f"{p.score:.3f}", p.left_id, p.right_id, shortened(p.left), shortened(p.right)) for p in pairs], bool(out)
+        )
+        notice(f"Found {counted(len(pairs), 'pair')}.")
+
+
+def _print_rows(rows: Sequence[Sequence[object]], is_written: bool) -> None:
+    """What has been written to a file is only sampled."""
+    print_columns(rows[:_SHOWN] if is_written else rows)
+    if is_written and len(rows) > _SHOWN:
+        print(f"... and {len(rows) - _SHOWN:,} more.")

@@ -1,0 +1,1 @@
+"""Compare many texts with each other: paraphrases, duplicates, translations, clusters and labels."""

@@ -1,0 +1,111 @@
+"""The things to be compared: a table's rows, a text file's lines, or the documents of a folder or an index."""
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from semsearch.encoding.models import Model
+from semsearch.errors import SemsearchError
+from semsearch.index.creation import is_index
+from semsearch.index.index import Index
+from semsearch.sources.document import UnreadableError, valid_unicode
+from semsearch.sources.files import read_text, suffix_of
+from semsearch.sources.formats import is_marked_up, is_supported, read_parts
+from semsearch.sources.rows import Columns, table_rows
+from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, Data, Table, read_tables, tables_in_memory
+from semsearch.sources.walk import clean_name, walk
+
+log = logging.getLogger(__name__)
+
+Source = Data | Index
+
+
+@dataclass(slots=True)
+class Items:
+    name: str
+    ids: list[str] = field(default_factory=list)
+    texts: list[str] = field(default_factory=list)
+    """Empty where a row has no text."""
+    rows: list[Mapping[str, Any]] = field(default_factory=list)
+    """Each item's columns, as they came."""
+    vectors: np.ndarray | None = None
+    model: Model | None = None
+    """An index's stored vectors, and the model that made them."""
+
+    def add(self, id: str, text: str, row: Mapping[str, Any] | None = None) -> None:
+        self.ids.append(valid_unicode(id))
+        self.texts.append(valid_unicode(text).strip())
+        self.rows.append({"id": id, "text": text} if row is None else row)
+
+
+def read_items(source: Source, text: Sequence[str] | str | None = None, id: str | None = None) -> Items:
+    columns = Columns([text] if isinstance(text, str) else text or (), id)
+    if isinstance(source, Index):
+        return _of_index(source)
+    if not isinstance(source, str | os.PathLike):
+        return _of_tables("the data", "", tables_in_memory(source, "the data"), columns)
+    name, path = os.fspath(source), Path(source).expanduser()
+    if name.startswith(HUB_PREFIX):
+        return _of_tables(name, f"{path.name}#", read_tables(name), columns)
+    if not name or not path.exists():
+        raise SemsearchError(f"There is no file or folder at {name!r}. Check the path.")
+    if is_index(path):
+        with Index.open(path) as index:
+            return _of_index(index)
+    if path.is_dir():
+        return _of_folder(path, columns)
+    if suffix_of(path.name) in TABLE_SUFFIXES:
+        return _of_tables(name, f"{clean_name(path.name)}#", read_tables(path), columns)
+    items = Items(name)
+    whole = next(read_parts(path, columns)).extract.text if is_marked_up(path.name) else read_text(path)
+    for number, line in enumerate(whole.split("\n"), 1):
+        if line.strip():
+            items.add(str(number), line)
+    return items
+
+
+def _of_tables(name: str, prefix: str, tables: list[Table], columns: Columns) -> Items:
+    items, numbers = Items(name), dict[str, int]()
+    originals = (row for table in tables for row in table.originals or table.rows)
+    for number, (row, original) in enumerate(zip(table_rows(tables, columns), originals, strict=True), 1):
+        id = row.id or f"{prefix}{number}"
+        if numbers.setdefault(id, number) != number:
+            raise SemsearchError(
+                f"Rows {numbers[id]} and {number} of {name} both have the id {id!r}. "
+                "Make the ids unique, or name another column with --id."
+            )
+        items.add(id, row.extract.text, original)
+    if blank := items.texts.count(""):
+        log.warning("%s: %d of its rows have no text, and are compared with nothing.", name, blank)
+    return items
+
+
+def _of_folder(folder: Path, columns: Columns) -> Items:
+    items, listing = Items(str(folder)), walk(folder.resolve())
+    skipped = listing.refused | listing.unreadable
+    for name, entry in sorted(listing.files.items()):
+        id = f"{clean_name(Path(os.path.abspath(folder)).name)}/{name}"  # noqa: PTH100 (a link keeps its own name)
+        try:
+            parts = list(read_parts(Path(entry.path), Columns(columns.text))) if is_supported(name) else []
+        except UnreadableError as error:
+            skipped[name] = error.reason
+            continue
+        for part in parts:
+            items.add(id if part.row is None else f"{id}#{part.row}", part.extract.text)
+    for name, reason in sorted(skipped.items()):
+        log.warning("Skipped %s: %s.", folder / name, reason)
+    return items
+
+
+def _of_index(index: Index) -> Items:
+    contents = index.contents()
+    items = Items(str(index.path), vectors=contents.vectors, model=contents.model)
+    for document in contents.documents:
+        own = {"id": document.id, "text": document.text}
+        items.add(document.id, document.text, {**own, **document.metadata, **own})
+    return items

@@ -1,0 +1,148 @@
+"""The one neighbour search under all mining: exact while that is quick, and by cells above that."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from semsearch.index.gpu import Gpu
+from semsearch.index.vectors import load_faiss
+
+EXACT_PAIRS = 2e9
+"""Up to this many comparisons, or on a GPU, every one is made."""
+_RECALL = 0.997
+_SAMPLE = 1000
+_BLOCK = 4096  # Rows compared at a time, on each side.
+_GPU_NEIGHBOURS = 64
+
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The rows on the left, those on the right, and their cosines."""
+
+
+class Neighbours:
+    """Unit vectors to be searched.
+
+    Above the exact size, k-means cuts them into cells, and a query is compared only with its closest
+    cells. The work goes cell by cell, so that it is all matrix products. How many cells a query needs
+    is measured on a sample.
+    """
+
+    def __init__(self, vectors: np.ndarray, queries: int | None = None, gpu: Gpu | None = None) -> None:
+        """`queries` is how many will be asked in all; by default, as many as there are vectors."""
+        self._vectors, self._gpu, self._faiss = vectors, gpu, load_faiss()
+        comparisons = len(vectors) * (len(vectors) if queries is None else queries)
+        self.is_exact = gpu is not None or comparisons <= EXACT_PAIRS or len(vectors) < _BLOCK
+        self._probes = 0
+
+    def nearest(
+        self, queries: np.ndarray, k: int, among: np.ndarray | None = None, floor: float = -1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the cosines and rows of each query's best `k`, best first. A missing one has the row -1.
+
+        `among` masks the rows to consider. Neighbours below `floor` are of no interest, and may be missed.
+        """
+        best = self._faiss.ResultHeap(len(queries), k, keep_max=True)
+        for asking, members in self._blocks(queries, among, k, floor):
+            cosines, found = self._knn(queries[asking], self._vectors[members], min(k, len(members)))
+            best.add_result_subset(asking, cosines, members[found])
+        best.finalize()
+        return best.D, best.I
+
+    def pairs(self, threshold: float, limit: int) -> tuple[Pairs, bool]:
+        """Return the pairs of rows at or above a cosine, best first, and whether more than `limit` were found."""
+        size = len(self._vectors)
+        codes, cosines = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+        held, is_cut = 0, False
+        for asking, members in self._blocks(self._vectors, None, _GPU_NEIGHBOURS, threshold):
+            if self.is_exact and asking[0] > members[-1]:  # The mirror image of another block.
+                continue
+            left, right, found = self._within(self._vectors[asking], self._vectors[members], threshold)
+            left, right = asking[left], members[right]
+            is_pair = left < right if self.is_exact else left != right
+            codes.append((np.minimum(left, right) * size + np.maximum(left, right))[is_pair])
+            cosines.append(found[is_pair])
+            held += len(codes[-1])
+            if held > 2 * limit:
+                codes[:], cosines[:] = ([each] for each in _best_pairs(codes, cosines, limit + 1))
+                held = len(codes[0])
+                if held > limit:
+                    threshold, is_cut = float(np.nextafter(cosines[0][-1], np.float32(2))), True
+        best, scores = _best_pairs(codes, cosines, limit + 1)
+        return (best[:limit] // size, best[:limit] % size, scores[:limit]), is_cut or len(best) > limit
+
+    def _blocks(
+        self, queries: np.ndarray, among: np.ndarray | None, k: int, floor: float
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the numbers of some queries, and of some rows that they are to be compared with."""
+        cells = [(np.arange(len(queries)), np.arange(len(self._vectors)))]
+        if not self.is_exact:
+            centroids, own_cells = self._cells
+            self._probes = self._probes or self._probes_needed(queries, k, floor)
+            probed = np.vstack([self._knn(part, centroids, self._probes)[1] for part in _parts(queries, _BLOCK)])
+            askers = (rows // self._probes for rows in _grouped(probed.ravel(), len(centroids)))
+            cells = list(zip(askers, own_cells, strict=True))
+        step = 16 * _BLOCK if self._gpu else _BLOCK
+        for asking, members in cells:
+            for part in _parts(members if among is None else members[among[members]], step):
+                yield from ((own, part) for own in _parts(asking, step // 4))
+
+    @cached_property
+    def _cells(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        count = round(1.5 * math.sqrt(len(self._vectors)))
+        means = self._faiss.Kmeans(
+            self._vectors.shape[1],
+            count,
+            niter=6,
+            spherical=True,
+            min_points_per_centroid=1,
+            max_points_per_centroid=64,
+        )
+        means.train(self._vectors)
+        return means.centroids, _grouped(self._knn(self._vectors, means.centroids, 1)[1].ravel(), count)
+
+    def _probes_needed(self, queries: np.ndarray, k: int, floor: float) -> int:
+        """Find the true neighbours of some queries, and see how far down their cells come."""
+        centroids = self._cells[0]
+        pool = queries if floor == -1 else self._vectors
+        sample = pool[np.random.default_rng(0).permutation(len(pool))[:_SAMPLE]]
+        cosines, rows = self._knn(sample, self._vectors, k)
+        asking, places = np.nonzero((cosines >= floor) & (cosines < 1 - 1e-5))
+        closeness = sample @ centroids.T
+        cells = self._knn(self._vectors[rows[asking, places]], centroids, 1)[1].ravel()
+        ranks = [np.sum(closeness[row] >= closeness[row, cell]) for row, cell in zip(asking, cells, strict=True)]
+        return min(len(centroids), max(8, math.ceil(np.quantile(ranks or [0], _RECALL))))
+
+    def _knn(self, queries: np.ndarray, vectors: np.ndarray, k: int) -> Any:
+        found = self._gpu.knn(queries, vectors, k) if self._gpu else None
+        return found or self._faiss.knn(queries, vectors, k, self._faiss.METRIC_INNER_PRODUCT)
+
+    def _within(self, queries: np.ndarray, vectors: np.ndarray, threshold: float) -> Pairs:
+        """A GPU has no range search. It finds the queries that have any match, and the CPU lists those."""
+        asking = np.arange(len(queries))
+        if self._gpu:
+            cosines, rows = self._knn(queries, vectors, min(_GPU_NEIGHBOURS, len(vectors)))
+            is_full = cosines[:, -1] >= threshold
+            left, places = np.nonzero((cosines >= threshold) & ~is_full[:, None])
+            few, asking = (left, rows[left, places], cosines[left, places]), asking[is_full]
+        index = self._faiss.IndexFlatIP(vectors.shape[1])
+        index.add(vectors)
+        starts, found, right = index.range_search(queries[asking], float(np.nextafter(np.float32(threshold), -2)))
+        many = np.repeat(asking, np.diff(starts).astype(np.int64)), right, found
+        return tuple(map(np.concatenate, zip(few, many, strict=True))) if self._gpu else many  # type: ignore[return-value]
+
+
+def _best_pairs(codes: list[np.ndarray], cosines: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:
+    unique, places = np.unique(np.concatenate(codes), return_index=True)
+    scores = np.concatenate(cosines)[places]
+    order = np.argsort(-scores, kind="stable")[:count]
+    return unique[order], scores[order]
+
+
+def _grouped(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=count))[:-1])
+
+
+def _parts(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))

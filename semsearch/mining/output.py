@@ -1,0 +1,160 @@
+"""Write a mining result: whole or not at all, and never over an input."""
+
+import csv
+import datetime
+import gzip
+import json
+import os
+import re
+import secrets
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from semsearch.errors import SemsearchError
+from semsearch.sources.files import suffix_of
+from semsearch.sources.tables import TABLE_SUFFIXES, plain
+
+Target = str | os.PathLike[str] | None
+Row = Mapping[str, Any]
+
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_EXCEL_CELL, _EXCEL_ROWS = 32_767, 1_048_575
+
+
+def check_targets(targets: Sequence[tuple[Target, Collection[str]]], inputs: Iterable[object], force: bool) -> None:
+    """Refuse, before the work starts, a file that could not be written or must not be. Each has its extensions."""
+    taken = [
+        Path(each).expanduser()
+        for each in (getattr(i, "path", i) for i in inputs)
+        if isinstance(each, str | os.PathLike)
+    ]
+    paths = [(Path(target).expanduser(), suffixes) for target, suffixes in targets if target is not None]
+    if len({path.resolve() for path, _ in paths}) < len(paths):
+        raise SemsearchError(f"Two outputs are both {paths[0][0]}. Give each a file of its own.")
+    for path, suffixes in paths:
+        is_packed = path.suffix.lower() == ".gz"
+        if suffix_of(path.name) not in suffixes or (is_packed and suffix_of(path.name) not in _TEXT_WRITERS):
+            raise SemsearchError(f"{path} must end in one of {', '.join(sorted(suffixes))}.")
+        for each in taken:
+            if (
+                path.exists()
+                and each.exists()
+                and (path.samefile(each) or path.resolve().is_relative_to(each.resolve()))
+            ):
+                raise SemsearchError(f"{path} is an input, and is never written to. Name another file.")
+        if path.is_dir() or (path.exists() and not force):
+            raise SemsearchError(
+                f"{path} exists. Name another file{'' if path.is_dir() else ', or replace it with --force'}."
+            )
+
+
+@contextmanager
+def drafted(target: str | os.PathLike[str]) -> Iterator[Path]:
+    path = Path(target).expanduser()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{secrets.token_hex(4)}{path.suffix.lower()}")
+    try:
+        yield draft
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def with_columns(row: Row, added: Row) -> dict[str, Any]:
+    """Add columns to a row. One whose name is taken gets a prefix, so that the row keeps its own."""
+    result = dict(row)
+    for name, value in added.items():
+        while name in result:
+            name = f"semsearch_{name}"
+        result[name] = value
+    return result
+
+
+def write_table(target: Target, rows: Sequence[Row], columns: Iterable[str] = (), is_report: bool = False) -> None:
+    """A report is for reading, so in CSV a cell that would run as a formula gets a `'`. Data stays as it is."""
+    if target is None:
+        return
+    suffix = suffix_of(Path(target).name)
+    names = list(dict.fromkeys([*(name for row in rows for name in row), *(() if rows else columns)]))
+    with drafted(target) as draft:
+        if suffix in _TEXT_WRITERS:
+            with (gzip.open if draft.suffix == ".gz" else open)(
+                draft, "wt", encoding="utf-8", errors="backslashreplace", newline=""
+            ) as file:
+                _TEXT_WRITERS[suffix](file, names, rows, suffix, is_report)
+        else:
+            (_write_parquet if suffix == ".parquet" else _write_workbook)(draft, names, rows)
+
+
+def _write_delimited(file: Any, names: list[str], rows: Sequence[Row], suffix: str, is_report: bool) -> None:
+    writer = csv.writer(file, delimiter="," if suffix == ".csv" else "\t")
+    for cells in _grid(names, rows):
+        writer.writerow(f"'{c}" if is_report and isinstance(c, str) and _FORMULA.match(c) else _flat(c) for c in cells)
+
+
+def _write_json(file: Any, names: list[str], rows: Sequence[Row], suffix: str, is_report: bool) -> None:
+    lines = (json.dumps(plain(row), ensure_ascii=False) for row in rows)
+    file.writelines(["[\n", ",\n".join(lines), "\n]\n"] if suffix == ".json" else (f"{line}\n" for line in lines))
+
+
+def _write_lines(file: Any, names: list[str], rows: Sequence[Row], suffix: str, is_report: bool) -> None:
+    file.writelines(f"{row['text']}\n" for row in rows)
+
+
+def _write_parquet(path: Path, names: list[str], rows: Sequence[Row]) -> None:
+    import pyarrow
+    import pyarrow.parquet
+
+    def column(cells: list[Any]) -> Any:
+        try:
+            return pyarrow.array(cells)
+        except (pyarrow.ArrowException, OverflowError):  # A spreadsheet's column may mix numbers and text.
+            return pyarrow.array([None if cell is None else str(_flat(cell)) for cell in cells])
+
+    pyarrow.parquet.write_table(
+        pyarrow.table({str(name): column([row.get(name) for row in rows]) for name in names}), path
+    )
+
+
+def _write_workbook(path: Path, names: list[str], rows: Sequence[Row]) -> None:
+    import xlsxwriter
+
+    if len(rows) > _EXCEL_ROWS:
+        raise SemsearchError(f"A sheet holds {_EXCEL_ROWS:,} rows, and these are {len(rows):,}. Write CSV or Parquet.")
+    with xlsxwriter.Workbook(path, {"remove_timezone": True}) as book:
+        sheet = book.add_worksheet()
+        patterns = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd", datetime.time: "hh:mm:ss"}
+        formats = {kind: book.add_format({"num_format": pattern}) for kind, pattern in patterns.items()}
+        for number, cells in enumerate(_grid(names, rows)):
+            for place, cell in enumerate(cells):
+                value = _flat(cell)
+                if type(cell) in formats:
+                    sheet.write_datetime(number, place, cell, formats[type(cell)])
+                elif isinstance(value, str) or (isinstance(value, int) and abs(value) >= 10**15):
+                    if len(str(value)) > _EXCEL_CELL:
+                        raise SemsearchError(
+                            f"Row {number} has a cell that is too long for Excel. Write CSV or Parquet."
+                        )
+                    sheet.write_string(number, place, str(value))
+                else:
+                    sheet.write(number, place, value)
+
+
+def _grid(names: list[str], rows: Sequence[Row]) -> Iterator[Sequence[Any]]:
+    yield names
+    yield from ([row.get(name) for name in names] for row in rows)
+
+
+def _flat(cell: Any) -> Any:
+    value = plain(cell)
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
+
+
+_TEXT_WRITERS = {
+    **dict.fromkeys([".csv", ".tsv"], _write_delimited),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], _write_json),
+    ".txt": _write_lines,
+}
+TABLES = frozenset(TABLE_SUFFIXES)

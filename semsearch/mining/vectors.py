@@ -1,0 +1,48 @@
+"""Hand out vectors and cosines."""
+
+from collections.abc import Sequence
+from typing import Unpack
+
+import numpy as np
+
+from semsearch.encoding import SEARCH_MODEL, SENTENCE_MODEL
+from semsearch.encoding.whole_texts import Role
+from semsearch.errors import SemsearchError
+from semsearch.mining.items import Source, read_items
+from semsearch.mining.output import Target, check_targets, drafted, with_columns, write_table
+from semsearch.mining.space import Options, Space
+
+
+def similarity(first: str, others: Sequence[str] | str, **options: Unpack[Options]) -> list[float]:
+    """Return the cosine between one text and each of the others."""
+    items = read_items([first, *([others] if isinstance(others, str) else others)], "text")
+    if not all(items.texts):
+        raise SemsearchError("One of the texts is empty.")
+    space = Space(SENTENCE_MODEL, options)
+    space.readable(items)
+    vectors = space.exact(items.texts)
+    return [round(min(1.0, cosine), 6) for cosine in (vectors[1:] @ vectors[0]).tolist()]
+
+
+def embed(
+    source: Source, *, role: Role | None = None, out: Target = None, force: bool = False, **options: Unpack[Options]
+) -> np.ndarray:
+    """Return a float32 unit row for each item, in order. One with no text gets zeros."""
+    check_targets([(out, {".npy", ".parquet"})], [source], force)
+    items = read_items(source, options.get("text"), options.get("id"))
+    space = Space(SEARCH_MODEL, options, items)
+    space.role = role or space.role
+    rows = np.flatnonzero(space.readable(items) | np.array([bool(text) for text in items.texts], dtype=bool))
+    found = space.vectors(items, rows)
+    vectors = np.zeros((len(items.ids), found.shape[1]), dtype=np.float32)
+    vectors[rows] = found
+    if out is not None and str(out).lower().endswith(".npy"):
+        with drafted(out) as draft:
+            np.save(draft, vectors)
+    elif out is not None:
+        table = [
+            with_columns({"id": id, **row}, {"embedding": vector})
+            for id, row, vector in zip(items.ids, items.rows, vectors, strict=True)
+        ]
+        write_table(out, table, ["id", "embedding"])
+    return vectors
