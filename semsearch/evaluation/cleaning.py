@@ -3,6 +3,7 @@
 import ast
 import logging
 import math
+import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -17,6 +18,7 @@ from semsearch.sources.tables import Table, cell_text
 log = logging.getLogger(__name__)
 
 _LABELS = {"1": 1.0, "true": 1.0, "yes": 1.0, "0": 0.0, "false": 0.0, "no": 0.0}
+_QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")\s*,?""")
 _NO_VALUE = {"", "nan", "na", "n/a", "null"}
 
 
@@ -130,5 +132,6 @@ def _texts(cell: Any) -> list[str]:
     """Read a cell that may hold a list, also one that was written into a CSV file as `["a", "b"]`."""
     if isinstance(cell, str) and cell.strip().startswith(("['", '["', "[]")):
         with suppress(ValueError, SyntaxError):
-            cell = ast.literal_eval(cell.strip())
+            # numpy leaves out the commas, and Python would then join the strings.
+            cell = ast.literal_eval(_QUOTED.sub(r"\1,", cell.strip()))
     return list(filter(None, map(_text, cell if isinstance(cell, list) else [cell])))

@@ -12,6 +12,7 @@ from semsearch.sources.tables import Table, cell_text
 _SIDE = "(sentence|sent|text|question|q|s)"
 _LEFT = re.compile(f"{_SIDE}[1a]|left|source|src")
 _RIGHT = re.compile(f"{_SIDE}[2b]|right|target|tgt|translation|paraphrase")
+_VAGUE = re.compile("source|src|target|tgt")
 _ANCHOR = re.compile("anchor|query|question|premise")
 _POSITIVE = re.compile("pos|positives?|entailment")
 _ANSWER = re.compile("answers?|response|passage|document|hypothesis")
@@ -20,6 +21,9 @@ _SCORE = re.compile("(similarity|relatedness)(score)?|scores?|sim")
 _LABEL = re.compile("labels?|(is)?(duplicate|paraphrase|match|similar|relevant)")
 _LANGUAGE = re.compile("[a-z]{2,3}|english")
 _ID = re.compile(r"(?i:(.*[\W_])?(q|p|doc|pair)?(id|idx|index)[\W_]?\d*|unnamed.*)|.*[a-z]I[dD]")
+_VERDICT = re.compile("label|score|rating|grade|correct|relevan|verdict", re.IGNORECASE)
+_SMALL_NUMBER = re.compile(r"-?\d{1,3}([.,]\d+)?")
+_YES_OR_NO = {"yes", "no", "y", "n", "true", "false"}
 _FEW_VALUES = 5
 
 
@@ -66,6 +70,9 @@ def find_columns(table: Table, hints: Hints) -> Found:
                 return names[0]
         return None
 
+    # Beside texts, `source` may say where a row came from, and `target` whether it matches.
+    vague = [n for n in _matching(free, _VAGUE) if len(_values(table, n)) <= min(_FEW_VALUES, len(table.rows) / 2)]
+    free = [name for name in free if name not in vague]
     anchor = anchor or take("--anchor", _ANCHOR, _LEFT)
     partner = partner or take("--positive", _POSITIVE, _RIGHT, _ANSWER)
     if not (negatives or score or label):
@@ -75,7 +82,7 @@ def find_columns(table: Table, hints: Hints) -> Found:
     if sum(map(bool, (negatives, score, label))) > 1:
         both = " and ".join(filter(None, [*negatives[:1], score, label]))
         raise _ambiguous(table, f"{both} could each judge a pair. Give one of --score, --label and --negative")
-    others = [name for name in free if name not in negatives and not _is_id(table, name)]
+    others = [name for name in (*free, *vague) if name not in negatives and not _is_id(table, name)]
     if missing := [anchor, partner].count(None):
         texts = [name for name in others if share_of_words(table, name) > 0.5]
         if len(texts) > missing:
@@ -85,8 +92,7 @@ def find_columns(table: Table, hints: Hints) -> Found:
         others = [name for name in others if name not in texts]
         anchor, partner = anchor or texts.pop(0), partner or texts.pop(0)
     assert anchor and partner
-    says_match = hints.positive or _matching([partner], _POSITIVE) or _matching([partner], _ANSWER)
-    if not (negatives or score or label or says_match):
+    if not (negatives or score or label or hints.positive or _matching([partner], _POSITIVE)):
         _refuse_unread_verdicts(table, others, partner)
     has_sides = _matching([anchor], _LEFT) or len(_matching([anchor, partner], _LANGUAGE)) == 2
     asks = _matching([anchor], _ANCHOR) or _matching([partner], _ANSWER)
@@ -97,7 +103,10 @@ def _refuse_unread_verdicts(table: Table, others: list[str], partner: str) -> No
     """To learn from every row as a match, when some column says otherwise, would teach the opposite."""
     for name in others:
         values = _values(table, name)
-        if len(values) > 1 and (len(values) <= _FEW_VALUES or not share_of_words(table, name)):
+        is_verdict = _VERDICT.search(name) or {value.casefold() for value in values} <= _YES_OR_NO
+        # Beside a question and its answer, a column of a few words is more likely their topic.
+        is_grade = len(values) <= _FEW_VALUES and not _matching([partner], _ANSWER)
+        if len(values) > 1 and (is_verdict or is_grade or all(map(_SMALL_NUMBER.fullmatch, values))):
             raise _ambiguous(
                 table,
                 f"{name} may say how well the texts match. If so, give --score {name!r} or --label {name!r}; "

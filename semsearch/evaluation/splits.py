@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -41,7 +42,7 @@ class DataSet:
 
 def open_data(data: Sequence[Data], hints: Hints) -> list[DataSet]:
     """Each item is a table, a BEIR folder, a folder of tables named for their splits, or rows in memory."""
-    items = [each for item in data for each in (item if _is_list_of_paths(item) else [item])]  # type: ignore[union-attr]
+    items = spread_out(data)
     return [_open(item, f"data {number}" if len(items) > 1 else "data", hints) for number, item in enumerate(items, 1)]
 
 
@@ -57,14 +58,17 @@ def _open(data: Data, default_name: str, hints: Hints) -> DataSet:
     if is_beir(path):
         return DataSet(name, {_usual_name(split): partial(read_beir, path, split) for split in splits(path)})
     if path.is_dir():
-        tables = (file for file in sorted(path.iterdir()) if suffix_of(file.name) in TABLE_SUFFIXES)
-        if not (files := {_usual_name(file.name.partition(".")[0]): file for file in tables}):
+        files = defaultdict(list)
+        for file in sorted(path.iterdir()):
+            if suffix_of(file.name) in TABLE_SUFFIXES and not file.name.startswith((".", "~$")):
+                files[_usual_name(file.name.partition(".")[0])].append(file)
+        if not files:
             raise SemsearchError(f"{name} is neither a BEIR folder, nor one of tables such as train.csv and dev.csv.")
-        return DataSet(name, {split: partial(_read_file, file, hints) for split, file in files.items()})
+        return DataSet(name, {split: partial(_read_file, hints, *own) for split, own in files.items()})
     found = _of_tables(name, read_tables(path), hints)
     for dev in (path.with_name(_TRAIN.sub(word, path.name)) for word in _DEV_NAMES):
         if found.whole and dev != path and dev.is_file():
-            return replace(found, splits={"dev": partial(_read_file, dev, hints)})
+            return replace(found, splits={"dev": partial(_read_file, hints, dev)})
     return found
 
 
@@ -75,7 +79,9 @@ def _of_tables(name: str, tables: list[Table], hints: Hints) -> DataSet:
     return DataSet(name, {}, partial(_joined, name, tables, hints))
 
 
-def _read_file(path: Path, hints: Hints) -> Examples:
+def _read_file(hints: Hints, path: Path, *rivals: Path) -> Examples:
+    if rivals:
+        raise SemsearchError(f"{path} and {rivals[0]} are named for the same split. Name the files that you want.")
     return _joined(str(path), read_tables(path), hints)
 
 
@@ -97,5 +103,10 @@ def _usual_name(split: str) -> str:
     return "dev" if split.lower() in _DEV_NAMES else split.lower()
 
 
-def _is_list_of_paths(data: Any) -> bool:
-    return isinstance(data, list | tuple) and bool(data) and all(isinstance(item, str | os.PathLike) for item in data)
+def spread_out(data: Iterable[Any]) -> list[Any]:
+    """A list of paths stands for several data sets, where a list of rows is one."""
+
+    def holds_paths(item: Any) -> bool:
+        return isinstance(item, list | tuple) and bool(item) and all(isinstance(i, str | os.PathLike) for i in item)
+
+    return [each for item in data for each in (item if holds_paths(item) else [item])]

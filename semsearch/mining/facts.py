@@ -28,6 +28,10 @@ def disagreement(left: Wording, right: Wording, language: str) -> str | None:
         return f"the word order differs: {phrases}"
     if difference := _moved_facts(left.words, right.words, language):
         return difference
+    for groups in lexicon.CHOICES:
+        for one, other in (groups, groups[::-1]):
+            if (ours := one.intersection(own[0])) and (theirs := other.intersection(own[1])):
+                return f"a key word differs: {min(ours)} / {min(theirs)}"
     contrasts = [Counter(word for word in side if word in lexicon.CONTRASTS) for side in own]
     if all(contrasts):
         return f"a key word differs: {_difference(*contrasts)}"
@@ -68,7 +72,7 @@ def _negations(words: list[str], language: str) -> Iterator[str]:
 
 
 def _symbols(words: list[str], language: str) -> Iterator[str]:
-    return (word for word in words if len(word) == 1 and not word.isalnum())
+    return (word for word in words if word == "!=" or (len(word) == 1 and not word.isalnum()))
 
 
 def _opposites(left: list[str], right: list[str]) -> str | None:

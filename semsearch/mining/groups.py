@@ -121,4 +121,4 @@ def _labelled(examples: Data, label: str | None, options: Options) -> tuple[Item
 
 def _write(out: Target, items: Items, added: list[dict[str, object]]) -> None:
     if out is not None:
-        write_table(out, [with_columns(row, own) for row, own in zip(items.rows, added, strict=True)])
+        write_table(out, with_columns(items.rows, added))

@@ -71,15 +71,14 @@ def read_items(source: Source, text: Sequence[str] | str | None = None, id: str 
 
 def _of_tables(name: str, prefix: str, tables: list[Table], columns: Columns) -> Items:
     items, numbers = Items(name), dict[str, int]()
-    originals = (row for table in tables for row in table.originals or table.rows)
-    for number, (row, original) in enumerate(zip(table_rows(tables, columns), originals, strict=True), 1):
+    for number, row in enumerate(table_rows(tables, columns), 1):
         id = row.id or f"{prefix}{number}"
         if numbers.setdefault(id, number) != number:
             raise SemsearchError(
                 f"Rows {numbers[id]} and {number} of {name} both have the id {id!r}. "
                 "Make the ids unique, or name another column with --id."
             )
-        items.add(id, row.extract.text, original)
+        items.add(id, row.extract.text, row.cells)
     if blank := items.texts.count(""):
         log.warning("%s: %d of its rows have no text, and are compared with nothing.", name, blank)
     return items
@@ -96,7 +95,7 @@ def _of_folder(folder: Path, columns: Columns) -> Items:
             skipped[name] = error.reason
             continue
         for part in parts:
-            items.add(id if part.row is None else f"{id}#{part.row}", part.extract.text)
+            items.add(id if part.row is None else f"{id}#{part.row}", part.extract.text, part.cells)
     for name, reason in sorted(skipped.items()):
         log.warning("Skipped %s: %s.", folder / name, reason)
     return items

@@ -65,4 +65,12 @@ CONTRASTS = frozenset(
     quinta sexta понедельник вторник среду четверг пятницу субботу воскресенье شنبه یکشنبه دوشنبه سهشنبه
     چهارشنبه پنجشنبه جمعه""".split()
 )
+# The same, among words too small to be compared by meaning. One must stand in for another of its own group.
+CHOICES = [
+    [set(side.split()) for side in line.split("|")]
+    for line in (
+        "and und y et en e и و 和 | or oder o ou lub или یا 或",
+        "must muss müssen debe doit deve moet musi должен باید | can may kann darf puede peut può pode mag może может",
+    )
+]
 JOINERS = frozenset("and or und oder y o et ou e en i lub oraz и или و یا 和 或 与 と や , 、".split())

@@ -8,7 +8,7 @@ import os
 import re
 import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -62,14 +62,14 @@ def drafted(target: str | os.PathLike[str]) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def with_columns(row: Row, added: Row) -> dict[str, Any]:
-    """Add columns to a row. One whose name is taken gets a prefix, so that the row keeps its own."""
-    result = dict(row)
-    for name, value in added.items():
-        while name in result:
-            name = f"semsearch_{name}"
-        result[name] = value
-    return result
+def with_columns(rows: Sequence[Row], added: Sequence[Row]) -> list[Row]:
+    """Add columns to rows. One whose name is taken gets a prefix, so that the rows keep their own."""
+    taken = {name for row in rows for name in row}
+
+    def free(name: str) -> str:
+        return free(f"semsearch_{name}") if name in taken else name
+
+    return [{**row, **{free(name): cell for name, cell in own.items()}} for row, own in zip(rows, added, strict=True)]
 
 
 def write_table(target: Target, rows: Sequence[Row], columns: Iterable[str] = (), is_report: bool = False) -> None:
@@ -108,10 +108,11 @@ def _write_parquet(path: Path, names: list[str], rows: Sequence[Row]) -> None:
     import pyarrow.parquet
 
     def column(cells: list[Any]) -> Any:
-        try:
-            return pyarrow.array(cells)
-        except (pyarrow.ArrowException, OverflowError):  # A spreadsheet's column may mix numbers and text.
-            return pyarrow.array([None if cell is None else str(_flat(cell)) for cell in cells])
+        with suppress(pyarrow.ArrowException, OverflowError):
+            if "struct<>" not in str((typed := pyarrow.array(cells)).type):
+                return typed
+        # Parquet has no type for a mix of numbers and text, nor for an empty object.
+        return pyarrow.array([None if cell is None else str(_flat(cell)) for cell in cells])
 
     pyarrow.parquet.write_table(
         pyarrow.table({str(name): column([row.get(name) for row in rows]) for name in names}), path

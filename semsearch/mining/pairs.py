@@ -138,10 +138,8 @@ def _pairs(
     found = list(zip(left.tolist(), right.tolist(), scores.astype(float).round(6).tolist(), strict=True))
     pairs = [Pair(ours.ids[a], theirs.ids[b], ours.texts[a], theirs.texts[b], score) for a, b, score in found]
     if out is not None:
-        rows = [
-            with_columns(asdict(pair), _other_columns(ours, a, "left") | _other_columns(theirs, b, "right"))
-            for pair, (a, b, _) in zip(pairs, found, strict=True)
-        ]
+        others = [_other_columns(ours, a, "left") | _other_columns(theirs, b, "right") for a, b, _ in found]
+        rows = with_columns([asdict(pair) for pair in pairs], others)
         write_table(out, rows, [field.name for field in fields(Pair)], is_report=True)
     return pairs
 

@@ -39,6 +39,8 @@ class Space:
     """The model is the one asked for, else that of an index among the items, else the job's default."""
 
     def __init__(self, default_model: str, options: Options, *sets: Items) -> None:
+        if unknown := options.keys() - Options.__annotations__.keys():
+            raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self._options = options
         self._hardware = Hardware(options.get("device", "auto"), options.get("precision", "auto"))
         stored = None if options.get("model") else next((items for items in sets if items.vectors is not None), None)

@@ -1,6 +1,7 @@
 """Choose the cosine from which two texts count as the same: for any model, or from labelled pairs."""
 
 import logging
+import re
 from collections.abc import Callable
 
 import numpy as np
@@ -35,7 +36,11 @@ def calibrated(
     """Return the lowest threshold at which the labelled pairs that would be matched are right often enough."""
     if not 0 < min_precision <= 1:
         raise SemsearchError(f"--min-precision is a share, above 0 and at most 1, and cannot be {min_precision}.")
-    data = open_data([labelled], Hints())[0].read("dev", "train")
+    try:
+        data = open_data([labelled], Hints())[0].read("dev", "train")
+    except SemsearchError as error:  # Its advice names options that only train and eval have.
+        cause = re.split(r"(?<=\.) (?=[A-Z])", str(error))[0]
+        raise SemsearchError(f"{cause} --calibrate takes sentence1, sentence2, and a label of 1 or 0.") from error
     if not (isinstance(data, Examples) and data.shape == "labelled pairs"):
         raise SemsearchError(f"--calibrate needs two texts and a label in each row, and {data.name} has no label.")
     rows = [row for row in data.rows if not objection(row.anchor, row.partner)]

@@ -40,9 +40,7 @@ def embed(
         with drafted(out) as draft:
             np.save(draft, vectors)
     elif out is not None:
-        table = [
-            with_columns({"id": id, **row}, {"embedding": vector})
-            for id, row, vector in zip(items.ids, items.rows, vectors, strict=True)
-        ]
+        named = [{"id": id, **row} for id, row in zip(items.ids, items.rows, strict=True)]
+        table = with_columns(named, [{"embedding": vector} for vector in vectors])
         write_table(out, table, ["id", "embedding"])
     return vectors

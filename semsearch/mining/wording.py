@@ -10,7 +10,8 @@ from semsearch.index.stopwords import STOP_WORDS
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(
-    r"(?:(?<![\w)])-)?\d+(?:[.,:]\d+)*|[\p{Katakana}ー]+|ない|なかっ|なく|ません|"
+    r"(?:(?<![\w).])[-.])?\d+(?:[.,:]\d+)*|!=|(?<=[\d)] ?)[*/](?= ?[\d(])|(?<=\d )-(?= \d)|(?<= )[*/](?= )|"
+    r"[\p{Katakana}ー]+|ない|なかっ|なく|ません|"
     rf"{_UNSPACED}|\b(?:[cdjlmnst]|qu)'(?=\p{{L}}{{2}})|[[\p{{L}}\p{{M}}]--{_UNSPACED}--\p{{Katakana}}]+(?:'t\b)?|[\p{{S}}%#--`^´]",
     regex.V1 | regex.IGNORECASE,
 )

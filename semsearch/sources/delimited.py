@@ -17,8 +17,8 @@ _DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+(?=,)|\d{1,3}(\s\d{3})+
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
-def parse_delimited(text: str, path: Path, usual: str) -> list[Record]:
-    """Return the rows. `usual` is the delimiter that the file's extension suggests."""
+def parse_delimited(text: str, path: Path, usual: str) -> tuple[list[Record], list[Record]]:
+    """Return the rows as typed, and with decimal points. `usual` is the delimiter that the extension suggests."""
     if fenced := _FENCED.fullmatch(text):
         text = fenced[1]
     if hint := _SEPARATOR_HINT.match(text):
@@ -27,12 +27,12 @@ def parse_delimited(text: str, path: Path, usual: str) -> list[Record]:
         delimiter = max(dict.fromkeys([usual, "\t", ";", ",", "|"]), key=lambda mark: _fit(text, mark))
     numbered = [(line, row) for line, row in _split(text, delimiter, path) if width(row)]
     if not numbered:
-        return []
+        return [], []
     numbered = numbered[header_row([row for _, row in numbered]) :]
     columns = len(numbered[0][1])
     if columns == 1:  # With one column, people leave commas unquoted.
         lines = text.split("\n")
-        return grid_records([row if len(row) == 1 else [lines[line - 1]] for line, row in numbered])
+        numbered = [(line, row if len(row) == 1 else [lines[line - 1]]) for line, row in numbered]
     for line, row in numbered:
         if width(row) > columns:
             raise UnreadableError(
@@ -41,9 +41,7 @@ def parse_delimited(text: str, path: Path, usual: str) -> list[Record]:
                 f"put quotes around a cell that holds {delimiter!r}",
             )
     records = grid_records([row for _, row in numbered])
-    if delimiter != ",":
-        _mend_decimal_commas(records, certain=delimiter == ";")
-    return records
+    return records, records if delimiter == "," else _with_decimal_points(records, certain=delimiter == ";")
 
 
 def _fit(text: str, delimiter: str) -> float:
@@ -80,7 +78,7 @@ def _split(text: str, delimiter: str, path: Path) -> list[tuple[int, list[str]]]
     return rows
 
 
-def _mend_decimal_commas(records: list[Record], certain: bool) -> None:
+def _with_decimal_points(records: list[Record], certain: bool) -> list[Record]:
     """Write `3,5` as `3.5` in columns of numbers. A column of only `1,234` could mean thousands."""
     for column in records[0] if records else ():
         cells = [cell for record in records if (cell := record[column].strip())]
@@ -90,5 +88,5 @@ def _mend_decimal_commas(records: list[Record], certain: bool) -> None:
             and all(map(_DECIMAL_COMMA.fullmatch, cells))
             and (certain or not all(map(_THOUSANDS.fullmatch, with_comma)))
         ):
-            for record in records:
-                record[column] = re.sub(r"[.\s]", "", record[column]).replace(",", ".")
+            records = [row | {column: re.sub(r"[.\s]", "", row[column]).replace(",", ".")} for row in records]
+    return records

@@ -1,8 +1,9 @@
 """Which reader a file gets."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from semsearch.sources.document import Extract, UnreadableError
 from semsearch.sources.docx import read_docx
@@ -48,6 +49,7 @@ class Part:
     extract: Extract
     row: int | None = None
     own_id: str | None = None
+    cells: Mapping[str, Any] | None = None
 
 
 def is_supported(name: str) -> bool:
@@ -72,7 +74,7 @@ def read_parts(location: Path | str, columns: Columns) -> Iterator[Part]:
                 raise
         else:
             for number, row in enumerate(table_rows(tables, columns), 1):
-                yield Part(row.extract, number, row.id)
+                yield Part(row.extract, number, row.id, row.cells)
             return
     elif columns.id:
         raise UnreadableError(path, "--id names a column, and this is not a table")

@@ -1,11 +1,12 @@
 """Turn a table's rows into documents: which columns are text, which is the id, which are metadata."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from semsearch.sources.document import Extract, Heading, Layout, UnreadableError
-from semsearch.sources.grid import BODY_COLUMNS, Record
+from semsearch.sources.grid import BODY_COLUMNS
 from semsearch.sources.tables import Table, cell_text
 
 _LETTER = re.compile(r"[^\W\d_]")
@@ -24,7 +25,8 @@ class Row:
     id: str | None
     """None if the table has no id column."""
     extract: Extract
-    cells: Record
+    cells: Mapping[str, Any]
+    """As they came, with the sheet or split if there are several."""
 
 
 def table_rows(tables: Sequence[Table], columns: Columns) -> Iterator[Row]:
@@ -39,14 +41,15 @@ def table_rows(tables: Sequence[Table], columns: Columns) -> Iterator[Row]:
         text_columns = _text_columns(table, columns, id_column) if all(map(table.find, named)) else []
         without_text += not text_columns
         title = table.find("title") if len(text_columns) > 1 else None
-        for cells in table.rows:
+        part = {"split" if table.origin.startswith("hf:") else "sheet": table.part} if len(tables) > 1 else {}
+        for cells, original in zip(table.rows, table.originals or table.rows, strict=True):
             texts = {name: text for name in text_columns if (text := cell_text(cells.get(name)))}
             metadata = {name: cell for name, cell in cells.items() if name not in (id_column, *text_columns)}
-            if len(tables) > 1:
-                metadata.setdefault("split" if table.origin.startswith("hf:") else "sheet", table.part)
+            if part:
+                metadata, original = {**metadata, **part, **metadata}, {**original, **part, **original}
             headings = [Heading(0, 1, texts[title])] if title and next(iter(texts), None) == title else []
             extract = Extract("\n\n".join(texts.values()), Layout(headings), metadata)
-            yield Row(cell_text(cells.get(id_column)) if id_column else None, extract, cells)
+            yield Row(cell_text(cells.get(id_column)) if id_column else None, extract, original)
     if tables and without_text == len(tables):
         raise UnreadableError(tables[0].origin, "no column holds words; name the text with --text")
 

@@ -6,7 +6,7 @@ import math
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from io import BytesIO
 from pathlib import Path
 from typing import Any
@@ -38,7 +38,7 @@ class Table:
     part: str | None = None
     """The name of the sheet or split."""
     originals: Sequence[Mapping[str, Any]] = ()
-    """The rows with their own types, such as dates, where those are not JSON's."""
+    """The rows as they came, with their dates and decimal commas, where `rows` differs from that."""
 
     @classmethod
     def of(cls, origin: object, records: Iterable[Mapping[str, Any]], part: str | None = None) -> "Table":
@@ -67,7 +67,8 @@ def read_tables(location: str | os.PathLike[str]) -> list[Table]:
     path = Path(location)
     match suffix_of(path.name):
         case ".csv" | ".tsv" as suffix:
-            tables = [Table.of(path, parse_delimited(read_text(path), path, "," if suffix == ".csv" else "\t"))]
+            typed, mended = parse_delimited(read_text(path), path, "," if suffix == ".csv" else "\t")
+            tables = [replace(Table.of(path, mended), originals=() if typed is mended else typed)]
         case ".json" | ".jsonl" | ".ndjson":
             tables = [Table.of(path, _json_records(path))]
         case ".parquet":

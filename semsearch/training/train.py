@@ -9,6 +9,7 @@ from semsearch.encoding.devices import Device
 from semsearch.encoding.models import Model
 from semsearch.errors import SemsearchError
 from semsearch.evaluation.examples import default_model
+from semsearch.evaluation.splits import spread_out
 from semsearch.sources.tables import Data
 from semsearch.training.data import divide
 from semsearch.training.folders import Folders
@@ -58,7 +59,7 @@ def train(
     if not out:
         raise SemsearchError("Name a folder for the trained model with --out.")
     folders = Folders(out, force, resume)
-    folders.check([*(sources or ()), *(judged_on or ()), model, config])
+    folders.check(spread_out([*(sources or ()), *(judged_on or ()), model, config]))
     sets, judges = divide(sources or (), judged_on or (), hints, settings)
     base = Model.resolve(model or default_model(sets))
 

@@ -34,7 +34,7 @@ def table(header, *rows):
         ("eng,pes,id", (7, 3), "pairs", Example("a b", "c d")),
         ("negative,anchor,positive", ("e", "f"), "triplets", Example("c d", "e", 1, ("a b",))),
         ("anchor,entailment,neg", (["e", "f"], []), "triplets", Example("a b", "c d", 1, ("e", "f"))),
-        ("anchor,pos,negatives", ("['e', 'f']", ""), "triplets", Example("a b", "c d", 1, ("e", "f"))),
+        ("anchor,pos,negatives", ("['e' 'f']", ""), "triplets", Example("a b", "c d", 1, ("e", "f"))),
     ],
 )
 def test_the_shape_is_found_by_name(header, third, shape, first):
@@ -47,6 +47,7 @@ def test_the_shape_is_found_by_name(header, third, shape, first):
     [
         ("first,second,third", ("e", "f"), "columns first, second, third.*--anchor COL --positive COL"),
         ("Satz A,Satz B,Bewertung", (4.5, 1), "--score 'Bewertung'"),
+        ("query,passage,relevance", (1, 0), "--label 'relevance'"),
         ("query,question,answer", ("e", "f"), "query and question.*--anchor"),
         ("sentence1,sentence2,label", ("entails", "neutral"), "entails, neutral.*--positive-label"),
         ("sentence1,sentence2,label", (1, 1), "same label"),

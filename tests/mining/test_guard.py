@@ -17,6 +17,11 @@ The limit is 10 {MB|GB}.
 the limit is 10 {mb|gb}
 The limit is {1.5|15} percent.
 The fee is {$|€}20 a month.
+Take {.5|5} mg daily.
+What is 12 {*|/} 4?
+Check if x {!=|=} y.
+You need a passport {and|or} a visa.
+You {must|can} pay in advance.
 It was {-5|5} degrees outside.
 You can bring {two|three} guests.
 You can bring {one guest|two guests}.

@@ -199,3 +199,12 @@ def test_refusals_leave_every_file_as_it_was(tmp_path, options, message):
     result = run("dedup", "a.txt", *options, cwd=tmp_path)
     assert (result.returncode, message in result.stderr) == (1, True)
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+def test_cells_come_out_as_they_went_in(tmp_path):
+    write(tmp_path, {"in/a.csv": "text;price\nowls;1.234,50\n", "in/b.jsonl": '{"text": "tea", "extra": {}}'})
+    dedup(tmp_path / "in", model=MINILM, out=tmp_path / "out.parquet")
+    assert pyarrow.parquet.read_table(tmp_path / "out.parquet").to_pylist() == [
+        {"text": "owls", "price": "1.234,50", "extra": None},
+        {"text": "tea", "price": None, "extra": "{}"},
+    ]

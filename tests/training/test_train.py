@@ -154,6 +154,7 @@ def test_a_plain_half_precision_encoder_gets_a_head_and_keeps_its_prompts(tiny_m
         ({"max_rows": 3}, "too few rows"),
         ({"out": "notes", "force": True}, "is not a model"),
         ({"out": "old"}, "--force"),
+        ({"out": "old", "eval": ["old/modules.json"], "force": True}, "is an input"),
         ({"out": "old", "model": "old", "force": True}, "is an input"),
     ],
 )
