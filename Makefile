@@ -1,8 +1,9 @@
 PYTHON ?= python3
+DATA ?= data
 BIN := .venv/bin
 DEMO := --index indexes/demo
 
-.PHONY: demo test format docs
+.PHONY: demo test gpu format docs
 
 demo: .venv/ready
 	$(BIN)/semsearch index examples/handbook $(DEMO)
@@ -13,6 +14,11 @@ test: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/pytest
+
+gpu: .venv/ready
+	$(BIN)/pytest -m gpu
+	$(BIN)/python -m benchmarks.gpu
+	$(BIN)/python -m benchmarks.encoding $(DATA) --passages 4000
 
 format: .venv/ready
 	$(BIN)/ruff check --fix .

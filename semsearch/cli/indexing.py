@@ -40,6 +40,7 @@ def index(
     include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only such files. Repeatable.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Leave out such files. Repeatable.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Report what would change, and write nothing.")] = False,
+    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Dask scheduler's workers.")] = None,
     path: IndexOption = DEFAULT_INDEX,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",
@@ -69,7 +70,7 @@ def index(
         else:
             opened = semsearch.Index.open(path, device=device, precision=precision, trust_remote_code=trust_remote_code)
         with opened:
-            report = opened.sync(*sources, **asdict(options), model=model, dry_run=dry_run)
+            report = opened.sync(*sources, **asdict(options), model=model, dry_run=dry_run, scheduler=scheduler)
     if json:
         print_json(asdict(report))
         return
@@ -119,6 +120,7 @@ def info(
             ("Model", f"{found.model or 'none'} ({found.dimension} dimensions)"),
             ("Documents", f"{found.documents:,}"),
             ("Passages", f"{found.passages:,}"),
+            ("Search", f"approximate, with a recall at 10 of {found.recall:.3f}" if found.approximate else "exact"),
             ("Size", f"{found.size / 1e6:,.1f} MB"),
             ("Device", found.device),
             *(("Source", f"{s.name}: {counted(s.documents, 'document')} from {s.location}") for s in found.sources),

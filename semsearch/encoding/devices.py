@@ -30,7 +30,7 @@ class Hardware:
         if self.precision == "fp16" and self.device_for(bulk=True) == "cpu":
             raise SemsearchError("fp16 needs a GPU. On the CPU, use --precision int8 or fp32.")
 
-    def device_for(self, bulk: bool) -> str:
+    def device_for(self, bulk: bool) -> Device:
         """Left to itself, a small job stays on the CPU: it is done before torch would have started."""
         if self.device != "auto":
             return self.device

@@ -2,7 +2,8 @@
 
 import logging
 import os
-from functools import cached_property
+import threading
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -39,6 +40,7 @@ class Encoder(WholeTextEncoder):
         self._prepared = prepare(self.model, "encoder", trust_remote_code)
         self._torch_runtimes: dict[str, TorchRuntime] = {}
         self._onnx_runtimes: dict[str, OnnxRuntime] = {}
+        self._loading = threading.Lock()
         self.name = self.model.name
         self.dimension = self._prepared.dimension
         self.max_tokens = self._prepared.max_tokens
@@ -51,11 +53,14 @@ class Encoder(WholeTextEncoder):
     def _run(self, texts: list[str], encodings: list[Any], role: Role, exact: bool, advance: Advance) -> np.ndarray:
         lengths = [len(encoding) for encoding in encodings]
         device = self._hardware.device_for(bulk=bool(self._torch_runtimes) or sum(lengths) > _BULK_TOKENS)
-        if device != "cpu" or not self._prepared.precisions:
-            return self._torch(device).run(texts, lengths, self.prompts[role], role, advance)
-        if role == "query" and not exact:  # int8 rounding depends on the batch, and a query's answer must not.
-            return self._onnx(exact).run(encodings, batch_tokens=1, advance=advance)
-        return self._onnx(exact).run(encodings, advance=advance)
+        with self._loading:  # Threads that come together must not each load the model.
+            if device != "cpu" or not self._prepared.precisions:
+                run = partial(self._torch(device).run, texts, lengths, self.prompts[role], role)
+            elif role == "query" and not exact:  # int8 rounding depends on the batch, and a query's answer must not.
+                run = partial(self._onnx(exact).run, encodings, 1)
+            else:
+                run = partial(self._onnx(exact).run, encodings)
+        return run(advance=advance)
 
     def _onnx(self, exact: bool) -> "OnnxRuntime":
         wanted = self._hardware.precision
@@ -72,11 +77,11 @@ class Encoder(WholeTextEncoder):
     def _torch(self, device: str) -> "TorchRuntime":
         if device not in self._torch_runtimes:
             from semsearch.encoding.loading import load_encoder
-            from semsearch.encoding.torch_runtime import TorchRuntime
+            from semsearch.encoding.torch_runtime import TorchRuntime, all_devices
 
             if device == "cpu":
                 log.info("%s cannot be exported to ONNX, so it runs in torch, more slowly.", self.model.name)
             model = load_encoder(self.model.name, self.model.files(), self._trust_remote_code)
             half = device != "cpu" and self._hardware.precision != "fp32"
-            self._torch_runtimes[device] = TorchRuntime(model, device, half)
+            self._torch_runtimes[device] = TorchRuntime(model, all_devices(device), half)
         return self._torch_runtimes[device]

@@ -40,6 +40,18 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
+class Chunked:
+    """A document's passages, and the key under which each one's vector is stored."""
+
+    text: str
+    passages: list[Passage]
+    keys: list[bytes]
+
+    def inputs(self) -> list[str]:
+        return [passage.with_context(self.text) for passage in self.passages]
+
+
+@dataclass(frozen=True, slots=True)
 class _Span:
     start: int
     end: int

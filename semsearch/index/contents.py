@@ -29,7 +29,7 @@ def read_contents(database: Database) -> Contents:
         places = {row[0]: place for place, row in enumerate(rows)}
         passages = db.execute("SELECT document, end - start FROM passages ORDER BY number")
         sums = np.zeros((len(rows), state.dimension), dtype=np.float32)
-        for numbers, vectors in store.read_vectors(db, ">= ?", 0):
+        for numbers, vectors in store.read_halves(db, 0):
             owners, lengths = zip(*passages.fetchmany(len(numbers)), strict=True)
             np.add.at(sums, [places[owner] for owner in owners], vectors * np.maximum(lengths, 1)[:, None])
     documents = [Document(id, text, json.loads(metadata)) for _, id, text, metadata in rows]

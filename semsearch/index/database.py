@@ -43,14 +43,14 @@ class Database:
             raise SemsearchError(f"The index at {self.folder} is closed. Open it again with Index.open.")
         try:
             try:
-                db = self._idle.pop()
+                db, is_frozen = self._idle.pop(), False
             except IndexError:
-                db = _connect(self.folder / INDEX_FILE)
+                db, is_frozen = _connect(self.folder / INDEX_FILE)
             try:
                 yield db
             finally:
                 db.rollback()
-                self._idle.append(db)
+                db.close() if is_frozen else self._idle.append(db)  # A frozen one would never see a later commit.
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
             if code in _DAMAGED:
@@ -109,10 +109,10 @@ def storage_error(folder: Path, error: Exception) -> SemsearchError:
     )
 
 
-def _connect(path: Path) -> sqlite3.Connection:
+def _connect(path: Path) -> tuple[sqlite3.Connection, bool]:
     # WAL mode needs files beside the database even to read it, which a read-only folder cannot have.
     frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
     address = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}"
     db = sqlite3.connect(address, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
     db.execute("PRAGMA synchronous = FULL")
-    return db
+    return db, frozen

@@ -29,6 +29,16 @@ class Condition(NamedTuple):
     """Any one of them may match."""
 
 
+class Allowed:
+    """The passages that pass a search's filters."""
+
+    def __init__(self, numbers: np.ndarray, end: int) -> None:
+        self.numbers = numbers
+        self.mask = np.zeros(end, dtype=bool)
+        """Indexed by passage number."""
+        self.mask[numbers] = True
+
+
 def field_rows(value: Any, name: str = "") -> Iterator[tuple[str, str, float | None]]:
     """Flatten metadata to (name, text, number): a row for each element of a list, dots for nesting."""
     if isinstance(value, dict):
@@ -47,15 +57,13 @@ def parse_where(where: Where | None) -> list[Condition]:
     return [_from_text(text) for text in ([where] if isinstance(where, str) else where or [])]
 
 
-def matching_passages(db: sqlite3.Connection, conditions: list[Condition], path: str | None) -> np.ndarray | None:
-    """Return the numbers of the passages that pass the filters, or None if there are no filters."""
+def matching_passages(db: sqlite3.Connection, conditions: list[Condition], path: str | None) -> np.ndarray:
+    """Return the numbers of the passages that pass one or more filters together."""
     tests = [_sql(db, condition) for condition in conditions]
     if path is not None:
         globs = _sqlite_globs(path)
         any_glob = " OR ".join(["id GLOB ?"] * len(globs))
         tests.append((f"document IN (SELECT number FROM documents WHERE {any_glob})", globs))
-    if not tests:
-        return None
     query = "SELECT number FROM passages WHERE " + " AND ".join(sql for sql, _ in tests)
     rows = db.execute(query, [value for _, values in tests for value in values])
     return np.fromiter(itertools.chain.from_iterable(rows), dtype=np.int64)

@@ -16,7 +16,7 @@ from semsearch.sources.walk import INDEX_FILE
 log = logging.getLogger(__name__)
 
 _LOCK_FILE = "writer.lock"
-_DERIVED = re.compile(r"(keywords|model|vectors)-[0-9a-f]{12}(\.faiss)?")
+_DERIVED = re.compile(r"(keywords|model|vectors)-[0-9a-f]{12}(\.faiss|\.f16)?")
 
 
 class BusyError(SemsearchError):
@@ -71,11 +71,10 @@ def flush_to_disk(path: Path) -> None:
 
 def tidy(folder: Path, state: State) -> None:
     """Delete the files that the state no longer names. One that is in use is left for the next writer."""
+    named = [state.keyword_folder, state.model_folder]
+    if state.vectors:
+        named += [state.vectors.index, state.vectors.halves]
     for path in folder.iterdir():
-        if _DERIVED.fullmatch(path.name) and path.name not in (
-            state.vector_file,
-            state.keyword_folder,
-            state.model_folder,
-        ):
+        if _DERIVED.fullmatch(path.name) and path.name not in named:
             with suppress(OSError):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()

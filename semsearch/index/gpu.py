@@ -2,14 +2,15 @@
 
 import logging
 import threading
-from functools import cache
+from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
 from semsearch.encoding.devices import Device, has_cuda_driver
 from semsearch.errors import first_line
-from semsearch.index.vectors import load_faiss
+from semsearch.index.faiss_library import load_faiss
 
 log = logging.getLogger(__name__)
 
@@ -17,28 +18,52 @@ MOST_NEIGHBOURS = 2048
 
 
 class Gpu:
-    def __init__(self, count: int) -> None:
-        self._faiss = load_faiss()
-        self._resources = [self._faiss.StandardGpuResources() for _ in range(count)]
-        self._lock = threading.Lock()  # FAISS's GPU resources serve one call at a time.
-        self._has_failed = False
+    """All the machine's GPUs. A method that returns None has failed, and said so."""
 
-    def knn(self, queries: np.ndarray, vectors: np.ndarray, k: int) -> Any:
-        """Return exact cosines and rows as `faiss.knn` does, or None if the CPU must."""
-        if self._has_failed or k > MOST_NEIGHBOURS:
-            return None
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self._faiss = load_faiss()
+        self._resources: dict[int, Any] = {}
+        self._lock = threading.RLock()  # FAISS's GPU resources serve one call at a time.
+        self._has_warned = False
+
+    def attempt(self, work: Callable[..., Any], *arguments: Any) -> Any:
         try:
             with self._lock:
-                return self._faiss.knn_gpu(
-                    self._resources[0], queries, vectors, k, metric=self._faiss.METRIC_INNER_PRODUCT
+                return work(*arguments)
+        except (RuntimeError, MemoryError) as error:
+            if not self._has_warned:
+                log.warning(
+                    "FAISS failed on the GPU (%s), and goes on in less memory or on the CPU.", first_line(error)[-200:]
                 )
-        except RuntimeError as error:
-            self._give_up(error)
+            self._has_warned = True
             return None
 
-    def _give_up(self, error: Exception) -> None:
-        log.warning("FAISS cannot go on on the GPU (%s), so it uses the CPU.", first_line(error)[-200:])
-        self._has_failed = True
+    def knn(self, queries: np.ndarray, vectors: np.ndarray, k: int) -> Any:
+        """Return exact cosines and rows, as `faiss.knn` does."""
+        if k > MOST_NEIGHBOURS:
+            return None
+        search = partial(self._faiss.knn_gpu, metric=self._faiss.METRIC_INNER_PRODUCT, device=0)
+        return self.attempt(search, self._resource(0), queries, vectors, k)
+
+    def centroids(self, vectors: np.ndarray, count: int, options: dict[str, Any]) -> np.ndarray | None:
+        def train() -> np.ndarray:
+            means = self._faiss.Kmeans(vectors.shape[1], count, gpu=self.count, **options)
+            means.train(vectors)
+            return np.asarray(means.centroids)
+
+        found: np.ndarray | None = self.attempt(train)
+        return found
+
+    def clone(self, index: Any, device: int) -> Any:
+        options = self._faiss.GpuClonerOptions()
+        options.useFloat16 = True
+        return self._faiss.index_cpu_to_gpu(self._resource(device), device, index, options)
+
+    def _resource(self, device: int) -> Any:
+        if device not in self._resources:
+            self._resources[device] = self._faiss.StandardGpuResources()
+        return self._resources[device]
 
 
 @cache

@@ -14,7 +14,7 @@ from semsearch.index import library, store
 from semsearch.index.contents import Contents, read_contents
 from semsearch.index.creation import create_index, is_index, refuse_occupied
 from semsearch.index.database import Database
-from semsearch.index.fields import Where, matching_passages, parse_where
+from semsearch.index.fields import Where, parse_where
 from semsearch.index.info import Info, describe
 from semsearch.index.loader import ModelLoader
 from semsearch.index.registry import Options
@@ -36,7 +36,7 @@ class Index:
         self.path = folder
         self._models = models
         self._database = Database(folder)
-        self._snapshots = Snapshots(self._database, self._repair)
+        self._snapshots = Snapshots(self._database, self._models.hardware.device, self._repair)
 
     @classmethod
     def open(
@@ -95,25 +95,27 @@ class Index:
         exclude: Sequence[str] | None = None,
         model: PathLike | None = None,
         dry_run: bool = False,
+        scheduler: str | None = None,
     ) -> SyncReport:
         """Make the index match each folder, file or table; with none, every source that it remembers.
 
         An option that is left out keeps the value that the source was last given. With another
         `model`, all stored text is embedded again first, and the old vectors answer until that is done.
+        With the address of a Dask `scheduler`, its workers do the embedding.
         """
         options = Options(_listed(text), id, name, _listed(include), _listed(exclude))
         if dry_run:
             with self._database.connection() as db:
                 return preview(db, sources, options)
         report = SyncReport()
-        with self._writing() as writer:
+        with self._models.on_cluster(scheduler) as models, self._writing(models=models) as writer:
             syncs = plan(writer.db, sources, options, report)
             if writer.state.model is None and (syncs or model):
                 raise SemsearchError(
                     f"The index at {self.path} holds vectors made elsewhere, and takes no model or source."
                 )
             if model is not None and not self._has_model(model):
-                writer.change_model(self._models.load(self._models.resolve(model)))
+                writer.change_model(models.load(models.resolve(model)))
             with progress_bar("Indexing", sum(sync.work for sync in syncs), "B", unit_scale=True) as bar:
                 for sync in syncs:
                     writer.apply(sync.changes(), bar.update)
@@ -199,7 +201,7 @@ class Index:
         reranker = self._models.reranker(RERANK_MODEL if rerank is True else rerank).score if rerank else None
         with self._snapshots.latest(vectors=mode != "keyword", keywords=mode != "dense") as snapshot:
             state = snapshot.state
-            allowed = matching_passages(snapshot.db, conditions, path)
+            allowed = self._snapshots.allowed(snapshot, conditions, path)
             if vectors is not None:
                 vectors = library.outside_vectors(state, vectors, len(queries))
             if not (k and state.passages):
@@ -229,7 +231,9 @@ class Index:
 
     def close(self) -> None:
         self._database.close()
-        self._snapshots = Snapshots(self._database, self._repair)  # Lets go of the mapped files.
+        self._snapshots = Snapshots(
+            self._database, self._models.hardware.device, self._repair
+        )  # Lets go of the mapped files.
 
     def __len__(self) -> int:
         return self._database.state().documents
@@ -240,8 +244,8 @@ class Index:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _writing(self, wait: bool = True) -> AbstractContextManager[Writer]:
-        return writing(self._database, self._models.encoder, wait)
+    def _writing(self, wait: bool = True, models: ModelLoader | None = None) -> AbstractContextManager[Writer]:
+        return writing(self._database, (models or self._models).encoder, self._models.hardware.device, wait)
 
     def _repair(self, keywords: bool, vectors: bool) -> None:
         with self._writing(wait=False) as writer:

@@ -23,6 +23,9 @@ class Info:
     model: str | None
     revision: str | None
     dimension: int
+    approximate: bool
+    recall: float
+    """The share of the ten closest passages that a dense search finds, as measured when the index was built."""
     device: str
     """Where this machine would embed documents."""
     size: int
@@ -48,6 +51,8 @@ def describe(database: Database, device: str) -> Info:
         model=state.model,
         revision=state.revision,
         dimension=state.dimension,
+        approximate=bool(state.vectors and state.vectors.probes),
+        recall=state.vectors.recall if state.vectors else 1.0,
         device=device,
         size=size,
         format=FORMAT_VERSION,

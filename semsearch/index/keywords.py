@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import tantivy
 from tantivy import Occur, Query
 
 from semsearch.errors import first_line
 from semsearch.index import store, terms
+from semsearch.index.fields import Allowed
 from semsearch.index.folder import DerivedFileError, flush_to_disk, fresh_name
 from semsearch.index.state import State
 
@@ -32,19 +32,15 @@ class KeywordView:
         self.generation = generation
         self._searcher = index.searcher()
 
-    def best(self, text: str, count: int, allowed: np.ndarray | None) -> dict[int, float]:
+    def best(self, text: str, count: int, allowed: Allowed | None) -> dict[int, float]:
         """Return the BM25 scores of the best passages by number, best first."""
-        words = Counter(terms.query_terms(text))
-        field, wanted = ("terms", words) if words else ("symbols", Counter(terms.symbols(text)))
-        clauses = [
-            Query.boost_query(query, repeats) if repeats > 1 else query
-            for term, repeats in sorted(wanted.items())
-            for query in [Query.term_query(_SCHEMA, field, term, "freq" if words else "basic")]
-        ]
-        query = Query.boolean_query([(Occur.Should, clause) for clause in clauses])
-        return self._run(query, count, allowed)
+        return self._run(_any_term(text), count, allowed)
 
-    def has_all_terms(self, text: str, allowed: np.ndarray | None) -> bool:
+    def scores(self, text: str, numbers: list[int]) -> dict[int, float]:
+        """Return the BM25 scores of those among some passages that match at all."""
+        return self._run(_among(_any_term(text), numbers), len(numbers) + 1)
+
+    def has_all_terms(self, text: str, allowed: Allowed | None) -> bool:
         """Whether some one passage holds every term of a query."""
         clauses = [(Occur.Must, Query.term_query(_SCHEMA, "terms", t, "freq")) for t in set(terms.query_terms(text))]
         return not clauses or bool(self._run(Query.boolean_query(clauses), 1, allowed))
@@ -63,13 +59,36 @@ class KeywordView:
         counts = Counter(number for numbers in rare for number in numbers)
         return {number: count / len(rare) for number, count in counts.items()}
 
-    def _run(self, query: Query, count: int, allowed: np.ndarray | None = None) -> dict[int, float]:
+    def _run(self, query: Query, count: int, allowed: Allowed | None = None) -> dict[int, float]:
         if allowed is not None:
-            among = Query.const_score_query(Query.term_set_query(_SCHEMA, "number", allowed.tolist()), 0)
-            query = Query.boolean_query([(Occur.Must, query), (Occur.Must, among)])
+            # To name every passage of a broad filter costs more than to look deeper without it.
+            depth = 4 * count
+            while depth < len(allowed.numbers) // 4:
+                found = self._run(query, depth)
+                passing = [(n, score) for n, score in found.items() if n < len(allowed.mask) and allowed.mask[n]]
+                if len(passing) >= count or len(found) < depth:
+                    return dict(passing[:count])
+                depth *= 8
+            query = _among(query, allowed.numbers.tolist())
         hits = self._searcher.search(query, min(count, self._searcher.num_docs + 1), count=False).hits
         numbers = self._searcher.fast_field_values("number", [address for _, address in hits])
         return {int(number or 0): score for number, (score, _) in zip(numbers, hits, strict=True)}
+
+
+def _any_term(text: str) -> Query:
+    words = Counter(terms.query_terms(text))
+    field, wanted = ("terms", words) if words else ("symbols", Counter(terms.symbols(text)))
+    clauses = [
+        Query.boost_query(query, repeats) if repeats > 1 else query
+        for term, repeats in sorted(wanted.items())
+        for query in [Query.term_query(_SCHEMA, field, term, "freq" if words else "basic")]
+    ]
+    return Query.boolean_query([(Occur.Should, clause) for clause in clauses])
+
+
+def _among(query: Query, numbers: list[int]) -> Query:
+    named = Query.const_score_query(Query.term_set_query(_SCHEMA, "number", numbers), 0)
+    return Query.boolean_query([(Occur.Must, query), (Occur.Must, named)])
 
 
 class KeywordWriter:

@@ -14,7 +14,9 @@ from semsearch.index.registry import known_sources
 from semsearch.index.state import State
 from semsearch.index.store import Entry
 from semsearch.index.writer import Change, Delete, Note, Put
-from semsearch.sources.document import Document, Extract, valid_unicode
+from semsearch.sources.document import Document, Extract, Layout, valid_unicode
+
+_NO_LAYOUT = Layout()
 
 
 def additions(db: sqlite3.Connection, state: State, documents: Iterable[Document], vectors: Any) -> list[Put]:
@@ -86,12 +88,13 @@ def source_removal(db: sqlite3.Connection, name: str) -> list[Change]:
 def _entry(document: Document, needs_text: bool) -> Entry:
     if not isinstance(document, Document):
         raise SemsearchError(f"add takes Document objects, not {type(document).__name__}.")
-    if not (isinstance(document.id, str) and document.id and valid_unicode(document.id) == document.id):
+    if (
+        not (isinstance(document.id, str) and document.id and valid_unicode(document.id) == document.id)
+        or "\0" in document.id
+    ):
         raise SemsearchError(f"A document's id must be a string that is not empty, not {document.id!r}.")
     if not isinstance(document.text, str) or (needs_text and not document.text.strip()):
         raise SemsearchError(f"The document {document.id!r} has no text.")
     if not isinstance(document.metadata, Mapping | None):
         raise SemsearchError(f"The metadata of {document.id!r} must be a dict.")
-    entry = Entry(document.id, Extract(valid_unicode(document.text), metadata=document.metadata or {}))
-    entry.metadata  # noqa: B018 (raises now if it cannot be stored)
-    return entry
+    return Entry(document.id, Extract(valid_unicode(document.text), _NO_LAYOUT, document.metadata or {}))

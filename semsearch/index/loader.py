@@ -2,6 +2,8 @@
 
 import os
 import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +15,7 @@ from semsearch.errors import SemsearchError
 from semsearch.index.state import State
 
 if TYPE_CHECKING:
+    from semsearch.encoding.cluster import Cluster
     from semsearch.encoding.reranker import Reranker
 
 
@@ -20,14 +23,31 @@ class ModelLoader:
     def __init__(self, folder: Path, hardware: Hardware, trust_remote_code: bool) -> None:
         self.hardware = hardware
         self._folder, self._trust_remote_code = folder, trust_remote_code
+        self._cluster: Cluster | None = None
         self._lock = threading.Lock()
         self._encoder: Encoder | None = None
         self._rerankers: dict[str, Reranker] = {}
+
+    @contextmanager
+    def on_cluster(self, scheduler: str | None) -> Iterator["ModelLoader"]:
+        """Lend a loader whose models run on a scheduler's workers; with no scheduler, this one."""
+        if scheduler is None:
+            yield self
+            return
+        from semsearch.encoding.cluster import Cluster
+
+        loader = ModelLoader(self._folder, self.hardware, self._trust_remote_code)
+        with closing(Cluster(scheduler)) as loader._cluster:
+            yield loader
 
     def resolve(self, name: str | os.PathLike[str]) -> Model:
         return without_pickles(Model.resolve(name), self._trust_remote_code)
 
     def load(self, model: Model) -> Encoder:
+        if self._cluster:
+            from semsearch.encoding.cluster import ClusterEncoder
+
+            return ClusterEncoder(self._cluster, model, self.hardware, self._trust_remote_code)
         device, precision = self.hardware.device, self.hardware.precision
         return Encoder(model, device=device, precision=precision, trust_remote_code=self._trust_remote_code)
 

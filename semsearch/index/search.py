@@ -10,8 +10,11 @@ import numpy as np
 
 from semsearch.index import store
 from semsearch.index.copies import is_copy
+from semsearch.index.fields import Allowed
 from semsearch.index.fusion import CANDIDATES, LEADERS, Fusion, Scale, lifted
 from semsearch.index.snapshots import Snapshot
+from semsearch.index.vector_file import cosines as cosines_with
+from semsearch.index.vectors import VectorView
 
 Mode = Literal["hybrid", "dense", "keyword"]
 _RERANKED = 30
@@ -43,7 +46,7 @@ class Limits:
     k: int
     per_document: int
     min_similarity: float | None
-    allowed: np.ndarray | None
+    allowed: Allowed | None
     """The passages that pass the filters. None if there are no filters."""
 
 
@@ -55,8 +58,7 @@ class _Passage(NamedTuple):
     sketch: bytes | None
 
 
-@dataclass(frozen=True, slots=True)
-class _Candidate:
+class _Candidate(NamedTuple):
     passage: _Passage
     score: float
     similarity: float | None
@@ -76,7 +78,7 @@ def search(
     hits = [_hit(snapshot, candidate) for candidate in candidates]
     inputs = [hit.text if (hit.heading or "") in hit.text else f"{hit.heading}\n\n{hit.text}" for hit in hits]
     scores = rerank(text, inputs).tolist() if hits else []
-    rescored = [replace(candidate, score=score) for candidate, score in zip(candidates, scores, strict=True)]
+    rescored = [candidate._replace(score=score) for candidate, score in zip(candidates, scores, strict=True)]
     return [_hit(snapshot, candidate) for candidate in _choose(rescored, limits)]
 
 
@@ -114,7 +116,7 @@ def _fuse(
     cosines: dict[int, float],
     bm25: dict[int, float],
 ) -> tuple[list[_Candidate], Fusion]:
-    assert snapshot.keywords is not None
+    assert snapshot.keywords and snapshot.vectors
     matched = [number for number in bm25 if number in passages]
     language = next(filter(None, (passages[number].language for number in matched)), None)
     is_mixed = any(passage.language not in (None, language) for passage in passages.values())
@@ -122,29 +124,30 @@ def _fuse(
         language = None
     fusion = Fusion(
         dense=Scale.of(list(cosines.values())),
-        keyword=Scale.of([bm25[number] for number in matched], floor_if_few=0),
+        keyword=Scale.of([bm25[number] for number in matched], floor_if_few=0 if len(bm25) < CANDIDATES else None),
         coverage=snapshot.keywords.coverage(text),
         language=language,
     )
+    if len(bm25) >= CANDIDATES and fusion.keyword(min(bm25.values())) > 0:  # A tie ran past the end of the list.
+        bm25 = bm25 | snapshot.keywords.scores(text, list(cosines))
     named, cosines = snapshot.keywords.named(text), dict(cosines)
-    unscored = json.dumps([number for number in matched if number not in cosines])
-    for numbers, vectors in store.read_vectors(snapshot.db, store.IN_LIST, unscored):
-        cosines.update(zip(numbers.tolist(), np.einsum("ij,j->i", vectors, vector).tolist(), strict=True))
+    unscored = [number for number in matched if number not in cosines]
+    cosines.update(zip(unscored, cosines_with(snapshot.vectors.vectors(unscored), vector).tolist(), strict=True))
     candidates = []
     for number, passage in passages.items():
         score = fusion.score(cosines[number], bm25.get(number, 0), passage.language, named.get(number, 0))
         candidates.append(_Candidate(passage, round(score, _DIGITS), cosines[number]))
-    return _lift_leaders(snapshot, candidates), fusion
+    return _lift_leaders(snapshot.vectors, candidates), fusion
 
 
-def _lift_leaders(snapshot: Snapshot, candidates: list[_Candidate]) -> list[_Candidate]:
+def _lift_leaders(view: VectorView, candidates: list[_Candidate]) -> list[_Candidate]:
     if len(candidates) < CANDIDATES:  # Among so few, a passage's nearest need not be like it.
         return candidates
     ranked = sorted(candidates, key=_rank)
     leaders = sorted(ranked[:LEADERS], key=lambda candidate: candidate.passage.number)
-    [(_, vectors)] = store.read_vectors(snapshot.db, store.IN_LIST, json.dumps([c.passage.number for c in leaders]))
+    vectors = view.vectors([candidate.passage.number for candidate in leaders])
     scores = lifted(np.array([candidate.score for candidate in leaders]), vectors).round(_DIGITS).tolist()
-    return [*(replace(c, score=score) for c, score in zip(leaders, scores, strict=True)), *ranked[LEADERS:]]
+    return [*(c._replace(score=score) for c, score in zip(leaders, scores, strict=True)), *ranked[LEADERS:]]
 
 
 def _rank(candidate: _Candidate) -> tuple[float, str, int]:
@@ -173,7 +176,7 @@ def _choose(candidates: list[_Candidate], limits: Limits) -> list[_Candidate]:
         if len(chosen) == limits.k:
             return chosen
     drop = max(0, copies[0].score - chosen[-1].score) + 10**-_DIGITS if copies else 0
-    return [*chosen, *(replace(copy, score=round(copy.score - drop, _DIGITS)) for copy in copies)][: limits.k]
+    return [*chosen, *(copy._replace(score=round(copy.score - drop, _DIGITS)) for copy in copies)][: limits.k]
 
 
 def _passages(snapshot: Snapshot, numbers: list[int]) -> dict[int, _Passage]:

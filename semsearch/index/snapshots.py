@@ -1,20 +1,26 @@
 """Give each search one consistent commit: SQLite's rows with the vectors and keywords that match them."""
 
 import itertools
+import logging
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 
+from semsearch.encoding.devices import Device
 from semsearch.errors import SemsearchError
 from semsearch.index.database import Database
+from semsearch.index.fields import Allowed, Condition, matching_passages
 from semsearch.index.folder import DerivedFileError
 from semsearch.index.keywords import KeywordView, build_keywords, open_keywords
 from semsearch.index.state import State
 from semsearch.index.vectors import VectorView
 
+log = logging.getLogger(__name__)
+
 _REPAIR_ATTEMPTS = 3
+_KEPT_FILTERS = 8
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,12 +32,13 @@ class Snapshot:
 
 
 class Snapshots:
-    def __init__(self, database: Database, rebuild: Callable[[bool, bool], None]) -> None:
+    def __init__(self, database: Database, device: Device, rebuild: Callable[[bool, bool], None]) -> None:
         """`rebuild(keywords, vectors)` writes derived files again, or raises if it may not just now."""
-        self._database, self._rebuild = database, rebuild
+        self._database, self._device, self._rebuild = database, device, rebuild
         self._lock = threading.Lock()
         self._vectors: VectorView | None = None
         self._keywords: KeywordView | None = None
+        self._filters: dict[tuple[int, str], Allowed] = {}
 
     @contextmanager
     def latest(self, vectors: bool, keywords: bool) -> Iterator[Snapshot]:
@@ -49,6 +56,16 @@ class Snapshots:
                 snapshot = Snapshot(db, state, self._vectors if vectors else None, self._keywords if keywords else None)
             yield snapshot
 
+    def allowed(self, snapshot: Snapshot, conditions: list[Condition], path: str | None) -> Allowed | None:
+        """Return None if there are no filters. A broad one costs more than its search, so the latest are kept."""
+        if not conditions and path is None:
+            return None
+        key = snapshot.state.generation, repr((conditions, path))
+        if (found := self._filters.get(key)) is None:
+            found = Allowed(matching_passages(snapshot.db, conditions, path), snapshot.state.next_passage)
+            self._filters = dict([*list(self._filters.items())[1 - _KEPT_FILTERS :], (key, found)])
+        return found
+
     def _load_keywords(self, db: sqlite3.Connection, state: State, may_repair: bool) -> bool:
         """Return whether the view now matches `state`. If not, the caller starts over."""
         if self._keywords and self._keywords.generation == state.generation:
@@ -60,6 +77,7 @@ class Snapshots:
         except DerivedFileError:
             if self._has_moved_on(state) or (may_repair and self._repaired(keywords=True)):
                 return False
+            log.info("The keyword files can be neither opened nor written just now, so they are built in memory.")
             view = KeywordView(build_keywords(db, None), state.generation)
         self._keywords = view
         return True
@@ -68,12 +86,12 @@ class Snapshots:
         if self._vectors and self._vectors.generation == state.generation:
             return True
         try:
-            self._vectors = VectorView(db, self._database.folder, state, self._vectors)
+            self._vectors = VectorView(db, self._database.folder, state, self._device, self._vectors)
         except DerivedFileError:
             if may_repair and (self._has_moved_on(state) or self._repaired(keywords=False)):
                 return False
-            without_file = replace(state, vector_file=None, vector_file_end=0)
-            self._vectors = VectorView(db, self._database.folder, without_file, None)
+            without_file = replace(state, vectors=None)
+            self._vectors = VectorView(db, self._database.folder, without_file, self._device, None)
         return True
 
     def _has_moved_on(self, state: State) -> bool:

@@ -8,6 +8,25 @@ from pathlib import Path
 from semsearch.encoding.models import Model
 
 
+@dataclass(frozen=True, slots=True)
+class Filed:
+    """The vector files: a FAISS index, and the same vectors in half precision, row after row."""
+
+    halves: str
+    index: str = ""
+    index_size: int = 0
+    count: int = 0
+    end: int = 0
+    """Passages from this number on are newer than the files."""
+    probes: int = 0
+    """How many cells a search looks into. 0 if the index is exact."""
+    rescored: int = 0
+    recall: float = 1.0
+    trained: int = 0
+    tuned: int = 0
+    """How many vectors there were when the cells were made, and when the recall was measured."""
+
+
 @dataclass(slots=True)
 class State:
     dimension: int
@@ -24,15 +43,12 @@ class State:
     passages: int = 0
     next_passage: int = 1
     keyword_folder: str | None = None
-    vector_file: str | None = None
-    vector_file_size: int = 0
-    vector_file_count: int = 0
-    vector_file_end: int = 0
-    """Passages from this number on are newer than the vector file."""
+    vectors: Filed | None = None
 
     @classmethod
     def read(cls, db: sqlite3.Connection) -> "State":
-        return cls(**json.loads(db.execute("SELECT value FROM state").fetchone()[0]))
+        values = json.loads(db.execute("SELECT value FROM state").fetchone()[0])
+        return cls(**values | {"vectors": values["vectors"] and Filed(**values["vectors"])})
 
     def write(self, db: sqlite3.Connection) -> None:
         self.generation += 1

@@ -4,14 +4,13 @@ import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
 from semsearch.errors import SemsearchError
-from semsearch.index.chunking import Passage
+from semsearch.index.chunking import Chunked
 from semsearch.index.copies import sketch
 from semsearch.index.fields import field_rows
 from semsearch.index.languages import guess_language
@@ -19,9 +18,10 @@ from semsearch.sources.document import Document, Extract, Heading, Layout, valid
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 """Matches a JSON array given as one argument, which unlike a row of placeholders has no length limit."""
+_NO_LAYOUT = "[[],[],[]]"
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Entry:
     """A document on its way into the store."""
 
@@ -32,20 +32,20 @@ class Entry:
     """The file's name inside its source."""
     path: str | None = None
     is_whole_file: bool = False
+    metadata: str = field(init=False, default="{}")
+    layout: str = field(init=False, default=_NO_LAYOUT)
 
-    @cached_property
-    def metadata(self) -> str:
+    def __post_init__(self) -> None:
+        layout = self.extract.layout
+        if layout.headings or layout.lines or layout.pages:
+            self.layout = json.dumps([layout.headings, layout.lines, layout.pages], separators=(",", ":"))
         try:
-            return json.dumps(dict(self.extract.metadata), default=_jsonable)
+            if self.extract.metadata:
+                self.metadata = _to_json(dict(self.extract.metadata))
         except (TypeError, ValueError) as error:
             raise SemsearchError(f"The metadata of {self.id!r} cannot be stored as JSON: {error}.") from error
 
-    @cached_property
-    def layout(self) -> str:
-        layout = self.extract.layout
-        return json.dumps([layout.headings, layout.lines, layout.pages], separators=(",", ":"))
-
-    @cached_property
+    @property
     def digest(self) -> bytes:
         return digest(f"{self.path}\0{self.metadata}\0{self.layout}\0{self.extract.text}".encode())
 
@@ -54,32 +54,56 @@ def digest(data: bytes) -> bytes:
     return hashlib.sha256(data).digest()[:16]
 
 
-def insert_document(db: sqlite3.Connection, entry: Entry) -> int:
-    text = entry.extract.text
-    row = [entry.id, entry.source, entry.file, entry.path, entry.digest]
-    row += [sketch(text) if entry.is_whole_file else None, entry.metadata, entry.layout, text]
-    number = db.execute("INSERT INTO documents VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)", row).lastrowid
-    assert number is not None
-    fields = field_rows(json.loads(entry.metadata))
-    db.executemany("INSERT INTO fields VALUES (?, ?, ?, ?)", ((number, *field) for field in fields))
-    return number
+def insert_documents(db: sqlite3.Connection, entries: Sequence[Entry], first: int) -> range:
+    """Number them from their first passage's number on, so that a document's number too is never reused."""
+    db.executemany(
+        "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        (
+            (
+                number,
+                e.id,
+                e.source,
+                e.file,
+                e.path,
+                e.digest if e.source else None,
+                sketch(text) if e.is_whole_file else None,
+                e.metadata,
+                e.layout,
+                text,
+            )
+            for number, e in enumerate(entries, first)
+            for text in [e.extract.text]
+        ),
+    )
+    db.executemany(
+        "INSERT INTO fields VALUES (?, ?, ?, ?)",
+        (
+            (number, *row)
+            for number, entry in enumerate(entries, first)
+            if entry.extract.metadata
+            for row in field_rows(json.loads(entry.metadata))
+        ),
+    )
+    return range(first, first + len(entries))
 
 
-def insert_passages(
-    db: sqlite3.Connection, document: int, text: str, passages: list[Passage], keys: list[bytes], first: int
-) -> None:
-    """Number the passages from `first` on. The vectors under their keys are stored already."""
-    rows, at, byte_end = [], 0, 0
-    for number, (passage, key) in enumerate(zip(passages, keys, strict=True), first):
-        own_text = text[passage.start : passage.end]
-        byte_start = byte_end + len(text[at : passage.start].encode())
+def insert_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Chunked]], first: int) -> int:
+    """Number the passages from `first` on, and count them. The vectors under their keys are stored already."""
+    rows = (row for number, document in documents for row in _passage_rows(number, document))
+    return db.executemany(
+        "INSERT INTO passages VALUES (?, ?, (SELECT number FROM vectors WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        ((number, *row) for number, row in enumerate(rows, first)),
+    ).rowcount
+
+
+def _passage_rows(number: int, document: Chunked) -> Iterator[tuple[Any, ...]]:
+    at = byte_end = 0
+    for passage, key in zip(document.passages, document.keys, strict=True):
+        own_text = document.text[passage.start : passage.end]
+        byte_start = byte_end + len(document.text[at : passage.start].encode())
         at, byte_end = passage.end, byte_start + len(own_text.encode())
         place = (passage.start, passage.end, byte_start, byte_end, passage.line, passage.page)
-        rows.append((number, document, key, *place, guess_language(own_text), passage.heading, passage.context))
-    db.executemany(
-        "INSERT INTO passages VALUES (?, ?, (SELECT number FROM vectors WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        rows,
-    )
+        yield number, key, *place, guess_language(own_text), passage.heading, passage.context
 
 
 def delete_passages(db: sqlite3.Connection, documents: Sequence[int]) -> list[int]:
@@ -93,15 +117,15 @@ def delete_passages(db: sqlite3.Connection, documents: Sequence[int]) -> list[in
     return [number for number, _ in rows]
 
 
-def delete_documents(db: sqlite3.Connection, documents: Sequence[int]) -> None:
+def delete_documents(db: sqlite3.Connection, documents: Sequence[int]) -> int:
     db.execute(f"DELETE FROM fields WHERE document {IN_LIST}", [json.dumps(documents)])
-    db.execute(f"DELETE FROM documents WHERE number {IN_LIST}", [json.dumps(documents)])
+    return db.execute(f"DELETE FROM documents WHERE number {IN_LIST}", [json.dumps(documents)]).rowcount
 
 
 def find_documents(db: sqlite3.Connection, ids: Iterable[str]) -> dict[str, tuple[int, str | None, str | None]]:
     """Return the number, source and file of each id that is in the index."""
-    found = (db.execute("SELECT id, number, source, file FROM documents WHERE id = ?", [id]).fetchone() for id in ids)
-    return {row[0]: row[1:] for row in found if row}
+    rows = db.execute(f"SELECT id, number, source, file FROM documents WHERE id {IN_LIST}", [json.dumps(list(ids))])
+    return {row[0]: row[1:] for row in rows}
 
 
 def has_vector(db: sqlite3.Connection, key: bytes) -> bool:
@@ -124,17 +148,16 @@ def sweep_vectors(db: sqlite3.Connection) -> None:
     db.execute("DELETE FROM spare_vectors")
 
 
-def read_vectors(db: sqlite3.Connection, condition: str, argument: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Yield, in blocks, the numbers that meet a condition such as `>= ?`, and their passages' vectors."""
+def read_halves(db: sqlite3.Connection, start: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield, in blocks, the passage numbers from `start` on, and their vectors in half precision."""
     cursor = db.execute(
         "SELECT passages.number, data FROM passages JOIN vectors ON vectors.number = vector "
-        f"WHERE passages.number {condition} ORDER BY passages.number",
-        [argument],
+        "WHERE passages.number >= ? ORDER BY passages.number",
+        [start],
     )
-    while rows := cursor.fetchmany(16384):
+    while rows := cursor.fetchmany(4096):
         numbers, blobs = zip(*rows, strict=True)
-        vectors = np.frombuffer(b"".join(blobs), dtype="<f2").reshape(len(rows), -1)
-        yield np.array(numbers, dtype=np.int64), vectors.astype(np.float32)
+        yield np.array(numbers, dtype=np.int64), np.frombuffer(b"".join(blobs), dtype="<f2").reshape(len(rows), -1)
 
 
 def read_text(db: sqlite3.Connection, document: int, byte_start: int, byte_end: int) -> str:
@@ -171,3 +194,6 @@ def _jsonable(value: Any) -> Any:
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
     raise TypeError(f"it holds a {type(value).__name__}")
+
+
+_to_json = json.JSONEncoder(default=_jsonable).encode

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from semsearch.errors import SemsearchError, first_line
 from semsearch.index import store
@@ -37,8 +38,7 @@ class SyncReport:
     skipped: list[Skipped] = field(default_factory=list)
 
 
-@dataclass(frozen=True, slots=True)
-class _File:
+class _File(NamedTuple):
     name: str
     """Inside its folder. Empty where the source is a lone file or a data set."""
     location: str
@@ -96,6 +96,7 @@ class SourceSync:
         self._unreadable: list[str] = []
         self._counts = dict(self._select("SELECT file, count(*) FROM documents WHERE source = ? GROUP BY file"))
         self._stamps = dict(self._select("SELECT name, stamp FROM files WHERE source = ?"))
+        self._is_remote = source.path is None
         self._is_folder = bool(source.path and source.path.is_dir())
         self._files = self._list_folder() if self._is_folder else [self._file("", source.location)]
         self._stale = [file for file in self._files if not file.stamp or file.stamp != self._stamps.get(file.name)]
@@ -128,7 +129,7 @@ class SourceSync:
             else:
                 yield from self._update(_File(name, "", 0, None), [])
         # Rows without text are found only by reading, so those of a file that was not read still stand.
-        unread = {self._path(file.name) for file in self._files if file.name not in stale}
+        unread = {self._path(file.name) for file in self._files if self.source.skipped and file.name not in stale}
         skipped = sorted([*self._skipped, *(s for s in self.source.skipped if s.path in unread)], key=lambda s: s.path)
         self._report.skipped += skipped
         yield replace(self.source, skipped=skipped).remember()
@@ -171,7 +172,7 @@ class SourceSync:
         return files
 
     def _file(self, name: str, location: str) -> _File:
-        if self.source.path is None:
+        if self._is_remote:
             return _File(name, location, 1, None)
         try:
             status = os.stat(location)  # noqa: PTH116 (a Path for each of 50,000 files doubles the time)

@@ -1,101 +1,77 @@
-"""Vector search: a FAISS file that never changes, and the passages added and deleted since."""
+"""Vector search in one generation of an index: the files, and the passages added and deleted since."""
 
 import sqlite3
-from functools import cache
+import time
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from semsearch.errors import SemsearchError, first_line
+from semsearch.encoding.devices import Device
 from semsearch.index import store
-from semsearch.index.folder import DerivedFileError, flush_to_disk, fresh_name
+from semsearch.index.fields import Allowed
+from semsearch.index.gpu_copy import GpuCopy
 from semsearch.index.state import State
+from semsearch.index.vector_file import Found, Subset, VectorFile, cosines, widen
 
 
 class VectorView:
-    """The vectors of one generation of an index."""
-
-    def __init__(self, db: sqlite3.Connection, folder: Path, state: State, previous: "VectorView | None") -> None:
-        self.generation = state.generation
-        self._base: tuple[str | None, str] = state.vector_file, state.fingerprint
-        self._end: int = state.next_passage
-        self._file: Any
-        if previous and previous._base == self._base:
-            self._file, start, blocks = previous._file, previous._end, [previous._tail]
+    def __init__(
+        self, db: sqlite3.Connection, folder: Path, state: State, device: Device, previous: "VectorView | None"
+    ) -> None:
+        """What has not changed since the `previous` view is taken from it."""
+        self.generation, self._filed, self._end = state.generation, state.vectors, state.next_passage
+        self._fingerprint = state.fingerprint
+        self._file: VectorFile | None
+        self._copy: GpuCopy | None
+        if previous and (previous._filed, previous._fingerprint) == (state.vectors, state.fingerprint):
+            self._file, self._copy = previous._file, previous._copy
+            start, blocks = previous._end, [(previous._numbers, previous._tail)]
         else:
-            self._file, start = open_vector_file(folder, state), state.vector_file_end
+            self._file = VectorFile.open(folder, state.vectors, state.dimension) if state.vectors else None
+            self._copy = GpuCopy(self._file, device) if self._file and self._file.probes else None
+            start = state.vectors.end if state.vectors else 0
             blocks = [(np.empty(0, np.int64), np.empty((0, state.dimension), np.float32))]
-        numbers, vectors = map(np.concatenate, zip(*blocks, *store.read_vectors(db, ">= ?", start), strict=True))
+        blocks += ((numbers, widen(halves)) for numbers, halves in store.read_halves(db, start))
+        numbers, vectors = map(np.concatenate, zip(*blocks, strict=True))
         deleted = np.array([row[0] for row in db.execute("SELECT number FROM deleted_passages")], np.int64)
         alive = ~np.isin(numbers, deleted)
-        self._tail: tuple[np.ndarray, np.ndarray] = numbers[alive], vectors[alive]
-        self._deleted = load_faiss().IDSelectorBatch(deleted) if self._file and len(deleted) else None
+        self._numbers: np.ndarray = numbers[alive]
+        self._tail: np.ndarray = vectors[alive]
+        self._alive = Subset.of(~np.isin(self._file.numbers, deleted), False) if self._file and len(deleted) else None
+        self._filtered: tuple[Allowed, Subset] | None = None
 
-    def nearest(self, query: np.ndarray, count: int, allowed: np.ndarray | None) -> dict[int, float]:
+    def nearest(self, query: np.ndarray, count: int, allowed: Allowed | None) -> dict[int, float]:
         """Return the cosines of the closest passages by number, best first."""
-        numbers, vectors = self._tail
-        # Unlike a matrix product, this gives equal vectors equal scores wherever they stand.
-        scores = np.einsum("ij,j->i", vectors, query)
+        numbers, scores = self._numbers, cosines(self._tail, query)
         if allowed is not None:
-            passing = np.isin(numbers, allowed)
+            passing = allowed.mask[numbers]
             numbers, scores = numbers[passing], scores[passing]
-        if self._file and self._file.ntotal:
-            faiss = load_faiss()
-            if allowed is not None:
-                selector = faiss.IDSelectorBatch(allowed)
-            else:
-                selector = faiss.IDSelectorNot(self._deleted) if self._deleted else None
-            wanted = min(count, self._file.ntotal)
-            [cosines], [found] = self._file.search(query[None], wanted, params=faiss.SearchParameters(sel=selector))
-            numbers, scores = np.append(numbers, found[found >= 0]), np.append(scores, cosines[found >= 0])
+        if self._file:
+            rows, found = self._nearest_filed(self._file, query, count, allowed)
+            numbers, scores = np.concatenate((numbers, self._file.numbers[rows])), np.concatenate((scores, found))
         best = np.argsort(-scores)[:count]
         return dict(zip(numbers[best].tolist(), scores[best].tolist(), strict=True))
 
+    def vectors(self, numbers: list[int]) -> np.ndarray:
+        """Return the vectors of passages that this generation has."""
+        wanted = np.array(numbers, dtype=np.int64)
+        is_new = wanted >= (self._filed.end if self._filed else 0)
+        found = np.empty((len(wanted), self._tail.shape[1]), dtype=np.float32)
+        found[is_new] = self._tail[np.searchsorted(self._numbers, wanted[is_new])]
+        if self._file:
+            found[~is_new] = self._file.vectors(np.searchsorted(self._file.numbers, wanted[~is_new]))
+        return found
 
-def write_vector_file(db: sqlite3.Connection, folder: Path, state: State) -> None:
-    """Write all stored vectors to a new file, and name it in `state`, which the caller then commits."""
-    faiss = load_faiss()
-    index = faiss.index_factory(state.dimension, "IDMap,SQfp16", faiss.METRIC_INNER_PRODUCT)
-    for numbers, vectors in store.read_vectors(db, ">= ?", 0):
-        index.add_with_ids(vectors, numbers)
-    path = folder / f"{fresh_name('vectors')}.faiss"
-    with path.open("wb") as file:  # Through Python, since FAISS overlooks a failure to close the file.
-        faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
-    flush_to_disk(path)
-    state.vector_file, state.vector_file_size = path.name, path.stat().st_size
-    state.vector_file_count, state.vector_file_end = index.ntotal, state.next_passage
-
-
-def has_vector_file(folder: Path, state: State) -> bool:
-    path = folder / (state.vector_file or "")
-    return path.is_file() and path.stat().st_size == state.vector_file_size
-
-
-def open_vector_file(folder: Path, state: State) -> Any:
-    if state.vector_file is None:
-        return None
-    faiss, path = load_faiss(), folder / state.vector_file
-    try:
-        if not has_vector_file(folder, state):
-            raise DerivedFileError
-        if path.drive and not str(path).isascii():  # FAISS cannot open such a name on Windows.
-            with path.open("rb") as file:
-                return faiss.read_index(faiss.PyCallbackIOReader(file.read))
-        return faiss.read_index(str(path), faiss.IO_FLAG_MMAP_IFC)
-    except (OSError, RuntimeError, MemoryError) as error:
-        raise DerivedFileError from error
-
-
-@cache
-def load_faiss() -> Any:
-    try:
-        import faiss
-
-        faiss.IndexFlat  # noqa: B018 (uninstalling one of two FAISS packages leaves an empty module)
-    except (ImportError, RuntimeError, AttributeError) as error:
-        raise SemsearchError(
-            f"FAISS does not load: {first_line(error)}. faiss-cpu and faiss-gpu break each other: run "
-            "`pip uninstall faiss-cpu faiss-gpu`, then install semsearch again."
-        ) from error
-    return faiss
+    def _nearest_filed(self, file: VectorFile, query: np.ndarray, count: int, allowed: Allowed | None) -> Found:
+        if allowed is not None:  # On the CPU: a GPU index takes a selector, and silently ignores it.
+            filtered = self._filtered
+            if filtered is None or filtered[0] is not allowed:
+                self._filtered = filtered = allowed, Subset.of(allowed.mask[file.numbers], True)
+            return file.nearest(query, count, filtered[1])
+        if self._copy and (rows := self._copy.candidates(query, count, self._alive)) is not None:
+            return file.scored(rows, query)
+        started = time.perf_counter()
+        found = file.nearest(query, count, self._alive)
+        if self._copy:
+            self._copy.cpu_seconds += time.perf_counter() - started
+        return found

@@ -6,6 +6,7 @@ A crash between any two leaves only too much in the derived files, which the nex
 
 import logging
 import sqlite3
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -15,23 +16,25 @@ from typing import Any
 
 import numpy as np
 
+from semsearch.encoding.devices import Device
 from semsearch.encoding.encoder import Encoder
 from semsearch.index import store
 from semsearch.index.binding import bind
-from semsearch.index.chunking import whole_passage
+from semsearch.index.chunking import Chunked, whole_passage
 from semsearch.index.database import Database, storage_error, transaction
-from semsearch.index.embedder import Chunked, Embedder
+from semsearch.index.embedder import Embedder, Job
 from semsearch.index.folder import DerivedFileError, tidy, writer_lock
 from semsearch.index.keywords import KeywordWriter, open_keywords, write_keywords
 from semsearch.index.state import State
 from semsearch.index.store import Entry
-from semsearch.index.vectors import has_vector_file, write_vector_file
+from semsearch.index.vector_file import is_whole
+from semsearch.index.vector_writer import is_stale, refresh_vectors, write_vectors
 from semsearch.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
-_SMALL_TAIL = 1000
-_MOST_PENDING = 10_000
+_MOST_PENDING = 20_000
+_REFRESH_SECONDS = 60  # In a long run, readers get the new vectors into their index this often.
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,12 +63,24 @@ class Note:
 Change = Put | Delete | Note
 
 
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    """Changes that commit together, once their vectors are there."""
+
+    changes: list[Change]
+    puts: list[Put]
+    chunked: list[Chunked]
+    job: Job | None
+
+
 @contextmanager
-def writing(database: Database, encoder: Callable[[State], Encoder], wait: bool = True) -> Iterator["Writer"]:
+def writing(
+    database: Database, encoder: Callable[[State], Encoder], device: Device, wait: bool = True
+) -> Iterator["Writer"]:
     """Lock the index and mend what a crash or damage left. On success, bring the derived files up to date."""
     try:
         with writer_lock(database.folder, wait), database.connection() as db:
-            writer = Writer(db, database.folder, encoder)
+            writer = Writer(db, database.folder, encoder, device)
             try:
                 writer.recover()
                 yield writer
@@ -77,9 +92,11 @@ def writing(database: Database, encoder: Callable[[State], Encoder], wait: bool 
 
 
 class Writer:
-    def __init__(self, db: sqlite3.Connection, folder: Path, encoder: Callable[[State], Encoder]) -> None:
+    def __init__(
+        self, db: sqlite3.Connection, folder: Path, encoder: Callable[[State], Encoder], device: Device
+    ) -> None:
         self.db, self.state = db, State.read(db)
-        self._folder, self._encoder = folder, encoder
+        self._folder, self._encoder, self._device = folder, encoder, device
         self._keywords: KeywordWriter | None = None
         self._changed = self.has_rebuilt = False
 
@@ -92,19 +109,20 @@ class Writer:
         return self.embedder.embedded if "embedder" in vars(self) else 0
 
     def apply(self, changes: Iterable[Change], advance: Callable[[float], object] = lambda _: None) -> None:
-        """Commit the changes in order, a few seconds' worth at a time."""
-        pending: list[Change] = []
-        size = 0
-        for change in changes:
-            pending.append(change)
-            if isinstance(change, Put) and change.vector is None:
-                size += len(change.entry.extract.text)
-            if (size and size >= self.embedder.budget) or len(pending) >= _MOST_PENDING:
-                self._commit(pending, advance)
-                self._refresh_vector_file(growth=1.0)
-                pending, size = [], 0
-        if pending:
-            self._commit(pending, advance)
+        """Commit the changes in order, a few seconds' worth at a time.
+
+        While one batch is embedded, the one before it is written and the one after it is read.
+        """
+        earlier, refresh_at = None, time.monotonic() + _REFRESH_SECONDS
+        for batch in map(self._start, self._batches(changes)):
+            if earlier:
+                self._commit(earlier, advance)
+            if (now := time.monotonic()) > refresh_at:
+                self._refresh_vectors()
+                refresh_at = time.monotonic() + max(_REFRESH_SECONDS, 20 * (time.monotonic() - now))
+            earlier = batch
+        if earlier:
+            self._commit(earlier, advance)
 
     def change_model(self, encoder: Encoder) -> None:
         """Embed the stored text again. The old passages answer until one transaction replaces them all."""
@@ -116,13 +134,13 @@ class Writer:
                 batch.append(embedder.chunk(extract))
                 size += len(extract.text)
                 if size >= embedder.budget or position == self.state.documents:
-                    embedder.embed(batch, len(batch), bar.update)
+                    embedder.finish(embedder.start(batch), len(batch), bar.update)
                     batch, size = [], 0
         bind(self.state, encoder, self._folder)
         with transaction(self.db):
             for number, extract in store.read_extracts(self.db):
                 self.state.passages -= len(store.delete_passages(self.db, [number]))
-                self._insert_passages(number, embedder.chunk(extract))
+                self._insert_passages([(number, embedder.chunk(extract))])
             self._write_derived_files(keywords=True, vectors=True)
         self._changed = True
 
@@ -132,6 +150,7 @@ class Writer:
         self.has_rebuilt = True
 
     def recover(self) -> None:
+        tidy(self._folder, self.state)  # What a failed run left may be what fills the disk.
         try:
             self._keywords = KeywordWriter(open_keywords(self._folder, self.state))
             if self._keywords.count() > self.state.passages:
@@ -141,7 +160,7 @@ class Writer:
             keywords_lost = self._keywords.count() != self.state.passages
         except DerivedFileError:
             keywords_lost = True
-        vectors_lost = self.state.vector_file is not None and not has_vector_file(self._folder, self.state)
+        vectors_lost = bool(self.state.vectors and not is_whole(self._folder, self.state.vectors, self.state.dimension))
         if keywords_lost or vectors_lost:
             log.info("Rebuilding the search files of %s from its database.", self._folder)
             self.rebuild(keywords_lost, vectors_lost)
@@ -151,26 +170,62 @@ class Writer:
             with transaction(self.db):
                 store.sweep_vectors(self.db)
             self.db.executescript("PRAGMA incremental_vacuum")
-        self._refresh_vector_file(growth=0.1)
+        self._refresh_vectors()
         tidy(self._folder, self.state)
 
     def close(self) -> None:
+        if "embedder" in vars(self):
+            self.embedder.close()
+        self._close_keywords()
+
+    def _close_keywords(self) -> None:
         if self._keywords:
             with suppress(OSError):  # Only merging is left to fail, and every commit stands without it.
                 self._keywords.close()
 
-    def _commit(self, changes: list[Change], advance: Callable[[float], object]) -> None:
-        assert self._keywords is not None
+    def _batches(self, changes: Iterable[Change]) -> Iterator[list[Change]]:
+        pending: list[Change] = []
+        size = 0
+        for change in changes:
+            pending.append(change)
+            if isinstance(change, Put) and change.vector is None:
+                size += len(change.entry.extract.text)
+            if (size and size >= self.embedder.budget) or len(pending) >= _MOST_PENDING:
+                yield pending
+                pending, size = [], 0
+        if pending:
+            yield pending
+
+    def _start(self, changes: list[Change]) -> _Batch:
         puts = [change for change in changes if isinstance(change, Put)]
-        chunked = self._store_vectors(puts, advance) if puts else []
+        if not puts:
+            return _Batch(changes, [], [], None)
+        extracts = [put.entry.extract for put in puts]
+        if self.state.model is not None:
+            chunked = [self.embedder.chunk(extract) for extract in extracts]
+            return _Batch(changes, puts, chunked, self.embedder.start(chunked))
+        vectors = np.array([put.vector for put in puts], dtype="<f2")
+        keys = [store.digest(vector.tobytes()) for vector in vectors]
+        with transaction(self.db):
+            store.insert_vectors(self.db, keys, vectors)
+        chunked = [Chunked(each.text, [whole_passage(each)], [key]) for each, key in zip(extracts, keys, strict=True)]
+        return _Batch(changes, puts, chunked, None)
+
+    def _commit(self, batch: _Batch, advance: Callable[[float], object]) -> None:
+        assert self._keywords is not None
+        changes, puts = batch.changes, batch.puts
+        weight = sum(put.weight for put in puts)
+        advance(weight) if batch.job is None else self.embedder.finish(batch.job, weight, advance)
         doomed = {number for change in changes if isinstance(change, Delete) for number in change.documents}
         doomed.update(row[0] for row in store.find_documents(self.db, (put.entry.id for put in puts)).values())
         with transaction(self.db):
             deleted = store.delete_passages(self.db, list(doomed))
-            store.delete_documents(self.db, list(doomed))
-            for put, document in zip(puts, chunked, strict=True):
-                self._keywords.add(enumerate(document.inputs(), self.state.next_passage))
-                self._insert_passages(store.insert_document(self.db, put.entry), document)
+            gone = store.delete_documents(self.db, list(doomed))
+            if puts:
+                inputs = (text for document in batch.chunked for text in document.inputs())
+                self._keywords.add(enumerate(inputs, self.state.next_passage))
+                numbers = store.insert_documents(self.db, [put.entry for put in puts], self.state.next_passage)
+                self._insert_passages(zip(numbers, batch.chunked, strict=True))
             for note in changes:
                 if isinstance(note, Note):
                     self.db.execute(note.sql, note.arguments)
@@ -178,46 +233,29 @@ class Writer:
                 self._keywords.commit()
             if puts or doomed:
                 self._changed = True
-                self.state.documents += len(puts) - len(doomed)
+                self.state.documents += len(puts) - gone
                 self.state.passages -= len(deleted)
                 self.state.write(self.db)
         if deleted:
             self._keywords.delete(deleted)
             self._keywords.commit()
 
-    def _store_vectors(self, puts: list[Put], advance: Callable[[float], object]) -> list[Chunked]:
-        weight = sum(put.weight for put in puts)
-        if self.state.model is not None:
-            chunked = [self.embedder.chunk(put.entry.extract) for put in puts]
-            self.embedder.embed(chunked, weight, advance)
-            return chunked
-        vectors = np.array([put.vector for put in puts], dtype="<f2")
-        keys = [store.digest(vector.tobytes()) for vector in vectors]
-        with transaction(self.db):
-            store.insert_vectors(self.db, keys, vectors)
-        advance(weight)
-        extracts = (put.entry.extract for put in puts)
-        return [Chunked(each.text, [whole_passage(each)], [key]) for each, key in zip(extracts, keys, strict=True)]
+    def _insert_passages(self, documents: Iterable[tuple[int, Chunked]]) -> None:
+        count = store.insert_passages(self.db, documents, self.state.next_passage)
+        self.state.next_passage += count
+        self.state.passages += count
 
-    def _insert_passages(self, number: int, document: Chunked) -> None:
-        state = self.state
-        store.insert_passages(self.db, number, document.text, document.passages, document.keys, state.next_passage)
-        state.next_passage += len(document.passages)
-        state.passages += len(document.passages)
-
-    def _refresh_vector_file(self, growth: float) -> None:
-        """Write the file again once the changes since have grown to some share of it."""
-        state = self.state
-        deleted = self.db.execute("SELECT count(*) FROM deleted_passages").fetchone()[0]
-        changes = state.next_passage - state.vector_file_end + deleted
-        if changes > max(_SMALL_TAIL, growth * state.vector_file_count) or (state.passages and not state.vector_file):
-            self.rebuild(keywords=False, vectors=True)
+    def _refresh_vectors(self) -> None:
+        if is_stale(self.db, self.state):
+            with transaction(self.db):
+                refresh_vectors(self.db, self._folder, self.state, self._device)
+                self.state.write(self.db)
+            tidy(self._folder, self.state)
 
     def _write_derived_files(self, keywords: bool, vectors: bool) -> None:
         if keywords:
-            self.close()
+            self._close_keywords()
             self._keywords = KeywordWriter(write_keywords(self.db, self._folder, self.state))
         if vectors:
-            write_vector_file(self.db, self._folder, self.state)
-            self.db.execute("DELETE FROM deleted_passages")
+            write_vectors(self.db, self._folder, self.state, self._device)
         self.state.write(self.db)

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from semsearch.index.vectors import load_faiss
+from semsearch.index.faiss_library import load_faiss
 
 _MOST_POINTS = 3000  # The tree takes quadratic time, so more vectors than this are first merged by k-means.
 _MOST_CLUSTERS = 100

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from semsearch.index.faiss_library import load_faiss
 from semsearch.index.gpu import Gpu
-from semsearch.index.vectors import load_faiss
 
 EXACT_PAIRS = 2e9
 """Up to this many comparisons, or on a GPU, every one is made."""

@@ -30,7 +30,7 @@ class Listing:
 
 def clean_name(name: str) -> str:
     """Give a file the same name on every system. Bytes that are not UTF-8 are shown as escapes."""
-    return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
+    return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
 def walk(root: Path, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Listing:
@@ -51,7 +51,7 @@ def walk(root: Path, include: Sequence[str] = (), exclude: Sequence[str] = ()) -
         for own_name, entry in sorted(entries.items()) if INDEX_FILE not in entries else ():
             slash = "/" if entry.is_dir(follow_symlinks=False) else ""
             name = prefix + clean_name(own_name) + slash
-            if own_name.startswith((".", "~$")) or _is_ignored(entry.path + slash, rules):
+            if own_name.startswith((".", "~$")) or (rules and _is_ignored(entry.path + slash, rules)):
                 continue
             if exclude and excluded.match_file(name):
                 continue

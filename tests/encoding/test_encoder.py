@@ -97,7 +97,7 @@ def test_no_texts_give_no_rows():
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_gpu])])
 def test_the_torch_runtime_in_half_precision(device, tiny_model):
-    runtime = TorchRuntime(load_encoder("tiny", tiny_model, False), device, half=True)
+    runtime = TorchRuntime(load_encoder("tiny", tiny_model, False), [device], half=True)
     texts = TEXTS * 30
     ours = runtime.run(texts, [len(text) for text in texts], "", "text", lambda _: None)
     assert lowest_cosine(ours, reference(tiny_model, texts)) > 0.999
@@ -147,3 +147,15 @@ def test_the_reranker_agrees_with_sentence_transformers_and_reads_to_the_end():
     long = " ".join(filler(60))
     with_answer, without = reranker.score(query, [f"{long} {NOTES['owl']}", long])
     assert with_answer > 10 * without
+
+
+def test_several_devices_short_of_memory_give_the_same_vectors(tiny_model, caplog):
+    def small_memory(_, arguments):
+        if arguments[0]["input_ids"].numel() > 300:
+            raise torch.OutOfMemoryError
+
+    model, texts = load_encoder("tiny", tiny_model, False), TEXTS * 60
+    model.register_forward_pre_hook(small_memory)
+    found = TorchRuntime(model, ["cpu", "cpu"], half=False).run(texts, [20] * len(texts), "", "text", lambda _: None)
+    assert lowest_cosine(found, reference(str(tiny_model), texts)) > 0.9999
+    assert "short of memory" in caplog.text

@@ -38,7 +38,7 @@ def test_derived_files_are_rebuilt(index, damage, pattern):
     assert_all_found(index.path)
     assert damaged
     assert not set(damaged) & set(derived_files(index.path))
-    assert len(list(index.path.glob("vectors-*"))) == len(list(index.path.glob("keywords-*"))) == 1
+    assert len(list(index.path.glob("*.faiss"))) == len(list(index.path.glob("keywords-*"))) == 1
 
 
 def test_a_reader_that_may_not_repair_still_answers(index):

@@ -161,3 +161,10 @@ def test_a_passage_is_lifted_by_better_neighbours_but_never_past_them():
     found = lifted(scores, np.column_stack([np.cos(angles), np.sin(angles)]))
     assert found[[0, 3, 4]] == pytest.approx([1.0, 0.6, 0.4])
     assert found[:4].tolist() == sorted(found[:4], reverse=True)
+
+
+def test_a_long_tie_among_keywords_does_not_push_out_the_closest(tmp_path):
+    angles = np.linspace(1.5, 0.5, 300)
+    with Index.create(tmp_path, dimension=2) as index:
+        index.add([Document(f"{n:03}", "same words") for n in range(300)], np.c_[np.cos(angles), np.sin(angles)])
+        assert ids(index.search("words", 1, vector=[1, 0])) == ["299"]

@@ -1,0 +1,137 @@
+"""Load and search the same vectors in semsearch, Chroma, LanceDB and txtai; then at a million."""
+
+import json
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.common import median_seconds, parser, print_header, print_row, read_jsonl
+from benchmarks.sentences import COUNT, sentences, vectors_file
+from semsearch import Encoder
+from semsearch.encoding.whole_texts import unit_rows
+from semsearch.index.binding import bind
+from semsearch.index.database import Database, transaction
+
+PLOT = Path(__file__).parent.parent / "docs" / "recall-latency.png"
+MILLION = 1_000_000
+
+
+class Bench:
+    def __init__(self, data: Path, work: Path, peers: str) -> None:
+        self.work, self.peers = work, peers
+        self.texts, self.vectors = sentences(data), np.load(vectors_file(data, work))
+        asked = [
+            row["text"]
+            for start, language in enumerate(("en", "de", "es", "zh", "ru"))
+            for row in read_jsonl(data / "xquad" / language / "queries.jsonl")[start::15]
+        ]
+        self.queries = Encoder().encode(asked, "query")
+        self._save("queries", asked, self.queries)
+
+    def corpus(self, size: int) -> np.ndarray:
+        """At any size but the real one, a passage is one sentence and a second that is drawn at random."""
+        if size == COUNT:
+            return self._save("corpus", self.texts, self.vectors)
+        first, second = np.arange(size) % COUNT, np.random.default_rng(0).integers(COUNT, size=size)
+        texts = [f"{self.texts[a]} {self.texts[b]}" for a, b in zip(first, second, strict=True)]
+        return self._save("corpus", texts, unit_rows(self.vectors[first] + 0.5 * self.vectors[second]))
+
+    def run(self, engine: str, vectors: np.ndarray) -> dict:
+        """A hit is right if it is as close as the true tenth, as many sentences occur more than once."""
+        folder, out = self.work / f"{engine}-{len(vectors)}", self.work / "result.json"
+        shutil.rmtree(folder, ignore_errors=True)
+        python = sys.executable if engine == "semsearch" else self.peers
+        script = Path(__file__).with_name("engines.py")
+        subprocess.run([python, script, engine, self.work / "corpus", self.work / "queries", folder, out], check=True)
+        result = json.loads(out.read_bytes())
+        bars = (
+            np.concatenate([np.partition(q @ vectors.T, -10)[:, -10] for q in np.array_split(self.queries, 8)]) - 1e-4
+        )
+        for search in result["searches"].values():
+            rights = (vectors[ids] @ q >= bar for ids, q, bar in zip(search["ids"], self.queries, bars, strict=True))
+            search["recall"] = sum(right.sum() for right in rights) / (10 * len(bars))
+        return result
+
+    def _save(self, name: str, texts: list[str], vectors: np.ndarray) -> np.ndarray:
+        (self.work / f"{name}.json").write_text(json.dumps(texts))
+        np.save(self.work / f"{name}.npy", vectors)
+        return vectors
+
+
+def report(engine: str, size: int, result: dict, ours: dict) -> None:
+    for name, search in result["searches"].items():
+        own = ours["searches"]["hybrid" if name == "hybrid" else "default"]
+        load = f"{result['load']:.1f} ({result['load'] / ours['load']:.1f}x)" if name == "default" else ""
+        recall = "" if name == "hybrid" else float(search["recall"])
+        print_row(f"{size:,}", engine, name, load, recall, f"{search['ms']:.2f} ({search['ms'] / own['ms']:.1f}x)")
+
+
+def compare(bench: Bench, size: int, peers: list[str]) -> dict:
+    vectors, results = bench.corpus(size), {}
+    for engine in ("semsearch", *peers):
+        results[engine] = bench.run(engine, vectors)
+        report(engine, size, results[engine], results["semsearch"])
+    return results
+
+
+def plot(results: dict) -> None:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(6.5, 4), layout="constrained")
+    axes = figure.add_subplot(xscale="log", xlabel="median milliseconds a query", ylabel="recall at 10")
+    for engine, result in results.items():
+        points = [(search["ms"], search["recall"]) for name, search in result["searches"].items() if name != "hybrid"]
+        axes.plot(*zip(*points, strict=True), marker="o", label=engine)
+    axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("{x:g}")
+    axes.set_title(f"Dense search in {COUNT:,} sentences, with their text")
+    axes.grid(which="both", alpha=0.3)
+    axes.legend()
+    figure.savefig(PLOT, dpi=110)
+
+
+def processes(bench: Bench) -> None:
+    """The ready vectors are the search model's, so their index is told so, and then answers like any other."""
+    bench.run("semsearch", bench.corpus(1000))
+    folders = [bench.work / f"semsearch-{size}" for size in (1000, MILLION)]
+    for folder in folders:
+        state = (database := Database(folder)).state()
+        bind(state, Encoder(), folder)
+        with database.connection() as db, transaction(db):
+            state.write(db)
+        database.close()
+    code = (
+        "import atexit, sys; from semsearch.cli import main; "
+        "atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr)); main()"
+    )
+    command = [sys.executable, "-c", code, "query", "Who plays the guitar?", "--index"]
+    jobs = [
+        partial(subprocess.run, [*command, folder], check=True, capture_output=True, text=True) for folder in folders
+    ]
+    peaks = [int(re.search(r"VmHWM:\s*(\d+)", job().stderr)[1]) * 1024 / 1e9 for job in jobs]
+    print_header("a whole `query` process", "seconds", "peak GB")
+    for size, seconds, peak in zip((1000, MILLION), median_seconds(jobs, rounds=5), peaks, strict=True):
+        print_row(f"{size:,}", f"{seconds:.2f}", f"{peak:.2f}")
+
+
+if __name__ == "__main__":
+    options = parser(__doc__)
+    options.add_argument("peers", help="a Python that has benchmarks/peers.txt installed")
+    options.add_argument("--only", choices=["real", "million"])
+    options.add_argument("--work", type=Path, help="keep the vectors in this folder, for the next run")
+    arguments = options.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        bench = Bench(arguments.data, arguments.work or Path(scratch), arguments.peers)
+        print_header("passages", "engine", "search", "seconds to load", "recall at 10", "median ms")
+        if arguments.only != "million":
+            plot(compare(bench, COUNT, ["chroma", "lancedb", "txtai"]))
+        if arguments.only != "real":
+            compare(bench, 100_000, [])
+            compare(bench, MILLION, ["lancedb"])
+            processes(bench)

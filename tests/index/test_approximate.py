@@ -1,0 +1,150 @@
+"""The layout for many vectors, and its GPU paths, against numpy."""
+
+import shutil
+
+import faiss
+import numpy as np
+import pytest
+
+from semsearch import Document, Index
+from semsearch.encoding.whole_texts import unit_rows
+from semsearch.index import gpu_copy, vector_file, vector_writer
+from semsearch.index.gpu import Gpu, find_gpu
+from tests.helpers import ids
+
+SIZE = 6000
+RNG = np.random.default_rng(0)
+VECTORS = unit_rows(RNG.normal(size=(60, 128))[np.arange(SIZE + 1500) % 60] + RNG.normal(size=(SIZE + 1500, 128)))
+QUERIES = unit_rows(VECTORS[:40] + RNG.normal(size=(40, 128)) / 10)
+needs_gpu = pytest.mark.skipif(not find_gpu("auto"), reason="no GPU")
+
+
+def documents(start, end):
+    return [Document(str(n), f"common word{n}", {"n": n, "subject": n % 60}) for n in range(start, end)]
+
+
+def recall(index, rows, k=10, **options):
+    rows = np.array(rows)
+    expected = rows[np.argsort(-QUERIES @ VECTORS[rows].T)[:, :k]]
+    found = [[int(id) for id in ids(hits)] for hits in index.search_many(vectors=QUERIES, k=k, **options)]
+    assert all(len(own) == min(k, len(rows)) and set(own) <= set(rows) for own in found)
+    return np.mean([np.isin(best, own).mean() for best, own in zip(expected, found, strict=True)])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def small_limits():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(vector_writer, "EXACT_PASSAGES", 2000)
+        patch.setattr(vector_file, "_SCORED_DIRECTLY", 50)
+        yield
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory, small_limits):
+    with Index.create(tmp_path_factory.mktemp("built"), dimension=128) as index:
+        index.add(documents(0, SIZE), VECTORS[:SIZE])
+    return index.path
+
+
+@pytest.fixture
+def index(built, tmp_path):
+    with Index.open(shutil.copytree(built, tmp_path / "index")) as opened:
+        yield opened
+
+
+def files(index):
+    return {path.suffix: path.name for path in index.path.glob("vectors-*")}
+
+
+def test_the_recall_is_what_info_says(index):
+    assert (index.info().approximate, index.info().recall >= 0.99) == (True, True)
+    assert recall(index, range(SIZE)) >= 0.98
+    assert recall(index, range(SIZE), k=2500) >= 0.98
+
+
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [
+        ({"n": {"$lt": 7}}, range(7)),
+        ({"subject": 59}, range(59, SIZE, 60)),  # All of them far from every query.
+        ({"n": {"$gte": 3000}}, range(3000, SIZE)),
+        ({"n": {"$ne": 0}}, range(1, SIZE)),
+    ],
+)
+def test_filters_are_right_at_every_selectivity(index, where, rows):
+    assert recall(index, rows, where=where) >= 0.98
+    for mode in ("keyword", "hybrid"):
+        found = ids(index.search("common word0", 5, vector=QUERIES[0], mode=mode, where=where))
+        assert (len(found), {int(id) for id in found} <= set(rows)) == (5, True)
+
+
+def test_one_document_rebuilds_nothing_and_many_only_extend_the_files(index):
+    before = files(index)
+    index.remove([str(n) for n in range(40)])
+    index.add(documents(SIZE, SIZE + 1), VECTORS[SIZE : SIZE + 1])
+    assert files(index) == before
+    assert ids(index.search(vector=VECTORS[SIZE], k=1)) == [str(SIZE)]
+    with (index.path / before[".f16"]).open("ab") as file:
+        file.write(b"what a killed writer left")
+    index.add(documents(SIZE + 1, len(VECTORS)), VECTORS[SIZE + 1 :])
+    assert (files(index)[".f16"], files(index)[".faiss"] != before[".faiss"]) == (before[".f16"], True)
+    assert recall(index, range(40, len(VECTORS))) >= 0.98
+
+
+def test_it_is_exact_again_once_most_are_deleted(index):
+    index.remove([str(n) for n in range(1500, SIZE)])
+    assert not index.info().approximate
+    assert recall(index, range(1500)) > 0.99
+
+
+@pytest.mark.parametrize("suffix", [".f16", ".faiss"])
+def test_a_file_cut_in_half_is_rebuilt(index, suffix):
+    path = index.path / files(index)[suffix]
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert recall(index, range(SIZE)) >= 0.98
+    assert not path.exists()
+
+
+class TwoProcessorsAsGpus(Gpu):
+    """Takes the GPUs' branches with FAISS's CPU indexes, and has no memory for some kinds."""
+
+    def __init__(self, too_large):
+        super().__init__(2)
+        self.too_large = too_large
+
+    def clone(self, index, device):
+        if isinstance(index, self.too_large):
+            raise RuntimeError("out of memory")
+        return faiss.clone_index(index)
+
+
+@pytest.mark.parametrize(
+    ("gpu", "is_used"),
+    [
+        (TwoProcessorsAsGpus(()), True),
+        (TwoProcessorsAsGpus(faiss.IndexFlat), True),
+        (TwoProcessorsAsGpus(faiss.Index), False),
+        pytest.param(find_gpu("auto"), True, marks=[pytest.mark.gpu, needs_gpu]),
+    ],
+    ids=["flat", "cells", "no memory", "real"],
+)
+def test_a_gpu_takes_over_once_it_would_pay_and_gives_the_same_answers(index, monkeypatch, caplog, gpu, is_used):
+    monkeypatch.setattr(gpu_copy, "find_gpu", lambda _: gpu)
+    index.remove([str(n) for n in range(40)])
+    index.search(vector=QUERIES[0])
+    copy = index._snapshots._vectors._copy
+    assert copy._shards is None
+    copy.cpu_seconds = 100
+    assert recall(index, range(40, SIZE)) >= 0.98
+    assert (copy.cpu_seconds == 100) == is_used
+    assert ("failed on the GPU" in caplog.text) == bool(getattr(gpu, "too_large", None))
+    assert recall(index, range(59, SIZE, 60), where={"subject": 59}) >= 0.98
+    assert recall(index, range(40, SIZE), k=2500) >= 0.98
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_cells_made_on_the_gpu_serve_the_cpu(built, caplog):
+    with Index.open(built, device="cpu") as index:
+        assert recall(index, range(SIZE)) >= 0.98
+    assert find_gpu("auto").centroids(VECTORS, 50, {"spherical": True}).shape == (50, 128)
