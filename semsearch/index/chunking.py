@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 from semsearch.sources.document import Extract, Heading
 
@@ -24,8 +25,7 @@ _BOUNDARIES = [
 CountTokens = Callable[[Sequence[str]], list[int]]
 
 
-@dataclass(frozen=True, slots=True)
-class Passage:
+class Passage(NamedTuple):
     start: int
     end: int
     line: int | None
@@ -39,8 +39,7 @@ class Passage:
         return self.context + text[self.start : self.end]
 
 
-@dataclass(frozen=True, slots=True)
-class Chunked:
+class Chunked(NamedTuple):
     """A document's passages, and the key under which each one's vector is stored."""
 
     text: str

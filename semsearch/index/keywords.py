@@ -103,7 +103,7 @@ class KeywordWriter:
             for number, text in passages:
                 document = tantivy.Document()
                 document.add_integer("number", number)
-                document.add_text("terms", " ".join(terms.document_terms(text)))
+                document.add_text("terms", terms.document_terms(text))
                 document.add_text("symbols", " ".join(terms.symbols(text)))
                 writer.add_document(document)
 

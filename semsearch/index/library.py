@@ -95,6 +95,6 @@ def _entry(document: Document, needs_text: bool) -> Entry:
         raise SemsearchError(f"A document's id must be a string that is not empty, not {document.id!r}.")
     if not isinstance(document.text, str) or (needs_text and not document.text.strip()):
         raise SemsearchError(f"The document {document.id!r} has no text.")
-    if not isinstance(document.metadata, Mapping | None):
+    if not (document.metadata is None or isinstance(document.metadata, Mapping)):
         raise SemsearchError(f"The metadata of {document.id!r} must be a dict.")
     return Entry(document.id, Extract(valid_unicode(document.text), _NO_LAYOUT, document.metadata or {}))

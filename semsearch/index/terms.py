@@ -1,5 +1,7 @@
 """Turn text into keyword terms, alike for documents and queries."""
 
+import operator
+import re
 import threading
 import unicodedata
 from collections.abc import Iterator
@@ -17,6 +19,9 @@ _WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}\u00ad\u200c\u200d]--{_UNSPACED}]+"
 _TOKEN = regex.compile(rf"{_UNSPACED}+|{_WORD}(?:(?:[-_.'’/:@&]|::|__){_WORD})*(?:\+\+|#(?!\w))?", regex.V1)
 _IS_UNSPACED = regex.compile(_UNSPACED, regex.V1).match
 _WORDS = regex.compile(_WORD, regex.V1)
+_PLAIN_WORD = re.compile("[A-ZÀ-ÖА-Я]?[a-zß-öø-ÿа-яёąćęłńśźż]{1,40}").fullmatch
+_AROUND_WORDS = '.,;:!?"()'
+_POSSESSIVE = re.compile("['’][sS]$")
 _CAMEL = regex.compile(r"(?<=\p{Ll}{2})(?=\p{Lu}\p{Ll})")
 _CODE = regex.compile(r"\d.*\p{L}|\p{L}.*\d|\d{4}.*\d|\d\.\d+\.\d|_")
 _SYMBOLS = regex.compile(r"[\p{P}\p{S}]{1,3}")
@@ -27,6 +32,7 @@ _DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
 _ARABIC_ARTICLE = regex.compile(r"^(?:[وبفک]?ال|لل)(?=...)")
 _STEMMER_BY_SCRIPT = {"LATIN": "english", "CYRILLIC": "russian", "DEVANAGARI": "hindi", "GREEK": "greek"}
 _LONGEST_TERM = 100
+_REMEMBERED_PIECES = 300_000
 
 
 class _Stemmers(threading.local):
@@ -37,9 +43,24 @@ class _Stemmers(threading.local):
 _stemmers = _Stemmers()
 
 
-def document_terms(text: str) -> list[str]:
-    """Return every term, stop words too, so that a query of nothing else still finds them."""
-    return [term for piece in text.split() for term in _piece_terms(piece)]
+class _TermsByPiece(dict[str, str]):
+    """The terms of what stands between two spaces. Most such pieces are seen again and again."""
+
+    def __missing__(self, piece: str) -> str:
+        terms = _piece_terms(unicodedata.normalize("NFKC", piece))
+        if len(self) > _REMEMBERED_PIECES:
+            self.clear()
+        if len(piece) < 40:
+            self[piece] = terms
+        return terms
+
+
+_terms_of = _TermsByPiece().__getitem__
+
+
+def document_terms(text: str) -> str:
+    """Return every term, with spaces between. Stop words stay, so that a query of nothing else finds them."""
+    return " ".join(map(_terms_of, text.split()))
 
 
 def symbols(text: str) -> set[str]:
@@ -72,34 +93,31 @@ def matching_spans(text: str, query: str) -> Iterator[tuple[int, int]]:
         if _IS_UNSPACED(token[0]):
             spans = [(at, min(at + size, end)) for at in range(start, end) for size in (1, 2)]
             yield from ((a, b) for a, b in spans if unicodedata.normalize("NFKC", text[a:b]) in wanted)
-        elif wanted.intersection(_piece_terms(token[0])[:1]):
+        elif wanted.intersection(_terms_of(token[0]).split()[:1]):
             yield start, end
         else:
             words = _WORDS.finditer(text, start, end)
-            yield from (word.span() for word in words if wanted.intersection(_piece_terms(word[0])))
+            yield from (word.span() for word in words if wanted.intersection(_terms_of(word[0]).split()))
 
 
 def _shouts(token: str, text: str) -> bool:
     return len(token) > 1 and token.isupper() and not (text.isupper() and len(text.split()) > 3)
 
 
-def _piece_terms(piece: str) -> tuple[str, ...]:
-    """Return the terms of what stands between two spaces. Most such pieces are seen again and again."""
-    return _cached_terms(piece) if len(piece) < 40 else _cached_terms.__wrapped__(piece)
-
-
-@lru_cache(maxsize=200_000)
-def _cached_terms(piece: str) -> tuple[str, ...]:
-    tokens = _TOKEN.findall(unicodedata.normalize("NFKC", piece))
-    return tuple(term for token in tokens for term in _token_terms(token))
+def _piece_terms(piece: str) -> str:
+    if (word := piece.strip(_AROUND_WORDS)) != piece:
+        return _terms_of(word)
+    if _PLAIN_WORD(piece):  # The usual case, at a fifth of the cost.
+        return _stem(_fold(piece))
+    return " ".join(term for token in _TOKEN.findall(piece) for term in _token_terms(token))
 
 
 def _token_terms(token: str, for_query: bool = False) -> list[str]:
     if _IS_UNSPACED(token):
         token = _ascii_digits(token)
-        pairs = [token[at : at + 2] for at in range(len(token) - 1)]
+        pairs = list(map(operator.add, token, token[1:]))
         return (pairs or [token]) if for_query else [*pairs, *token]
-    token = regex.sub(r"['’][sS]$", "", token)
+    token = _POSSESSIVE.sub("", token)
     parts = [part for word in _WORDS.findall(token) for part in _CAMEL.split(word)]
     if "\u200c" in token:  # Persian writes such a word joined, half-spaced or spaced.
         parts = [piece for part in parts for piece in part.split("\u200c")]

@@ -23,11 +23,11 @@ from semsearch.index.terms import document_terms, matching_spans, query_terms
 )
 def test_spellings_meet(query, text):
     assert query_terms(query)
-    assert set(query_terms(query)) <= set(document_terms(text))
+    assert set(query_terms(query)) <= set(document_terms(text).split())
 
 
 def test_hindi_vowel_signs_keep_words_apart():
-    assert not set(query_terms("कुतुब")) & set(document_terms("किताब"))
+    assert not set(query_terms("कुतुब")) & set(document_terms("किताब").split())
 
 
 def test_stop_words_are_those_of_the_querys_language():
