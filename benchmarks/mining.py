@@ -14,16 +14,27 @@ from semsearch.sources.tables import read_tables
 PAWS_TUNED_ON = 3000
 
 
+class EmbeddedOnce(Space):
+    """Embeds all the texts in one go, not two at a time."""
+
+    def remember(self, texts):
+        self.known = dict(zip(texts, self.exact(texts), strict=True))
+
+    def vectors(self, items, rows):
+        return np.array([self.known[items.texts[row]] for row in rows])
+
+
 def duplicates(data):
     """Each pair is deduplicated on its own, as the labels say nothing about texts of different pairs."""
-    space = Space(SENTENCE_MODEL, {})
+    space = EmbeddedOnce(SENTENCE_MODEL, {})
     threshold = duplicate_threshold(space.spread)
     print_header(
         "dedup", "pairs", "duplicates removed", "others removed", "precision", "duplicates removed or in review"
     )
     for name, skipped in (("paws/dev.csv", PAWS_TUNED_ON), ("quora/test.csv", 0)):
         rows = read_tables(data / name)[0].rows[skipped:]
-        pairs = (read_items([row["sentence1"], row["sentence2"]]) for row in rows)
+        pairs = [read_items([row["sentence1"], row["sentence2"]], "text") for row in rows]
+        space.remember(list({text for pair in pairs for text in pair.texts}))
         status = np.array([sift(space, threshold, pair)[1].status for pair in pairs])
         same, removed = np.array([row["label"] == "1" for row in rows]), status == "removed"
         shares = removed[same], removed[~same], same[removed], status[same] != "kept"

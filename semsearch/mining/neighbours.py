@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from semsearch.index import approximate
 from semsearch.index.faiss_library import load_faiss
 from semsearch.index.gpu import Gpu
 
@@ -90,17 +91,8 @@ class Neighbours:
 
     @cached_property
     def _cells(self) -> tuple[np.ndarray, list[np.ndarray]]:
-        count = round(1.5 * math.sqrt(len(self._vectors)))
-        means = self._faiss.Kmeans(
-            self._vectors.shape[1],
-            count,
-            niter=6,
-            spherical=True,
-            min_points_per_centroid=1,
-            max_points_per_centroid=64,
-        )
-        means.train(self._vectors)
-        return means.centroids, _grouped(self._knn(self._vectors, means.centroids, 1)[1].ravel(), count)
+        means = approximate.centroids(self._vectors, round(1.5 * math.sqrt(len(self._vectors))), None)
+        return means, _grouped(self._knn(self._vectors, means, 1)[1].ravel(), len(means))
 
     def _probes_needed(self, queries: np.ndarray, k: int, floor: float) -> int:
         """Find the true neighbours of some queries, and see how far down their cells come."""
