@@ -1,5 +1,6 @@
 """Show hits to a person."""
 
+import re
 from collections.abc import Sequence
 
 from rich.console import Console
@@ -11,6 +12,7 @@ from semsearch.index.terms import matching_spans
 
 _EXCERPT = 360
 _INDENT = "   "
+_UNDERLINE = re.compile(r"\A([=~^*#-])\1{2,}\n")
 
 
 def print_hits(hits: Sequence[Hit], query: str, title: str | None = None) -> None:
@@ -59,7 +61,7 @@ def _below_heading(hit: Hit) -> str:
     lines = hit.text.split("\n")
     for number, line in enumerate(lines[:8] if hit.heading else (), 1):
         if line.strip("# ") == hit.heading:
-            return "\n".join(lines[number:]).strip() or hit.text
+            return _UNDERLINE.sub("", "\n".join(lines[number:])).strip() or hit.text
     return hit.text
 
 

@@ -4,6 +4,7 @@ import ast
 import logging
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
@@ -37,7 +38,8 @@ def table_examples(name: str, table: Table, hints: Hints) -> Examples:
         listed = ", ".join(map(str, numbers[:5])) + (", ..." if len(numbers) > 5 else "")
         log.warning("%s: left out %s of its rows for %s (%s).", name, f"{len(numbers):,}", reason, listed)
     if len(rows) < 2:
-        raise SemsearchError(f"{name} has {'only one' if rows else 'no'} usable row. Give it more examples.")
+        cause = f"; the rest have {' or '.join(left_out)}" if left_out else ""
+        raise SemsearchError(f"{name} has {'only one' if rows else 'no'} usable row{cause}. Give it more examples.")
     if (column := found.score or found.label) and len({row.value for row in rows}) == 1:
         raise SemsearchError(
             f"Every row of {name} has the same {'score' if found.score else 'label'} in {column}. Add rows with "
@@ -113,7 +115,7 @@ def _rescaled(name: str, rows: list[Example]) -> list[Example]:
 
 
 def _verdict(cell: Any) -> str:
-    return cell_text(cell).casefold().removesuffix(".0")
+    return unicodedata.normalize("NFKC", cell_text(cell)).casefold().removesuffix(".0")
 
 
 def _number(text: str) -> float | None:

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from semsearch.encoding.whole_texts import unit_rows
 from semsearch.index.faiss_library import load_faiss
 
 _MOST_POINTS = 3000  # The tree takes quadratic time, so more vectors than this are first merged by k-means.
@@ -25,8 +26,16 @@ def find_clusters(vectors: np.ndarray, count: int | None) -> np.ndarray:
         most = min(len(points) - 1, _MOST_CLUSTERS, max(len(points) // 3, 2), math.ceil(2.5 * math.sqrt(len(vectors))))
         cuts = [fcluster(tree, size, "maxclust") for size in np.unique(np.geomspace(2, most, 40).round())]
         numbers = _best_cut(points, cuts)
-    _, numbers, sizes = np.unique(numbers[owners], return_inverse=True, return_counts=True)
+    _, numbers, sizes = np.unique(_settled(vectors, numbers[owners]), return_inverse=True, return_counts=True)
     return np.argsort(np.argsort(-sizes, kind="stable"))[numbers]
+
+
+def _settled(vectors: np.ndarray, numbers: np.ndarray) -> np.ndarray:
+    """The tree never undoes a merge, so move each vector to the cluster whose centre it is closest to."""
+    for _ in range(3):
+        centres = unit_rows(np.array([vectors[numbers == number].sum(axis=0) for number in np.unique(numbers)]))
+        numbers = (vectors @ centres.T).argmax(axis=1)
+    return numbers
 
 
 def _points(vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

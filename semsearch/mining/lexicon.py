@@ -51,7 +51,7 @@ OTHER_NUMBER = regex.compile(
 # Words of which one can stand in for another, and change the fact without changing the subject.
 CONTRASTS = frozenset(
     """before after above below over under more less fewer most least min max minimum maximum first last next
-    previous today tomorrow yesterday on off to from always sometimes must may left right north south east
+    previous today tomorrow yesterday always sometimes left right north south east
     west up down increase decrease enable disable import export upload download buy sell start stop open
     close true false monday tuesday wednesday thursday friday saturday sunday daily weekly monthly yearly
     who when where why vor nach über unter mehr weniger heute morgen gestern antes después más menos hoy
@@ -70,6 +70,8 @@ CHOICES = [
     [set(side.split()) for side in line.split("|")]
     for line in (
         "and und y et en e и و 和 | or oder o ou lub или یا 或",
+        "to into | from",
+        "on | off",
         "must muss müssen debe doit deve moet musi должен باید | can may kann darf puede peut può pode mag może может",
     )
 ]

@@ -91,7 +91,7 @@ CELLS = st.text("ab ,;\t\"'|\né", min_size=1, max_size=12).map(lambda text: f"x
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=6), st.sampled_from(",;"))
 def test_what_the_csv_module_writes_is_read_back(cells, delimiter):
     rows = [{"left": left, "right": right} for left, right in cells]
-    assert parse_delimited(as_csv(rows, delimiter), "a.csv", ",") == rows
+    assert parse_delimited(as_csv(rows, delimiter), "a.csv", ",") == (rows, rows)
 
 
 def test_quotes_in_an_unquoted_tsv_are_characters(tmp_path):
