@@ -95,7 +95,7 @@ def align(
     context: Context,
     left: Annotated[str, Argument(metavar="LEFT", help=_SOURCE)],
     right: Annotated[str, Argument(metavar="RIGHT", help="The same, in another language.")],
-    threshold: Annotated[float | None, Option(help="The least margin; by default 1.25.")] = None,
+    threshold: Annotated[float | None, Option(help="The least margin; by default 1.27.")] = None,
     out: Out = None,
     force: Force = False,
     text: TextOption = None,

@@ -20,7 +20,7 @@ from semsearch.sources.tables import Data
 log = logging.getLogger(__name__)
 
 MAX_PAIRS = 1_000_000
-MARGIN = 1.25
+MARGIN = 1.27
 _NEIGHBOURS = 4
 _LEAST_LIKENESS = 0.45  # On a scale from unrelated, 0, to identical, 1.
 _ROUNDING = 1e-6
