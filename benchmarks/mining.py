@@ -41,14 +41,19 @@ def duplicates(data):
         print_row(name, len(rows), *(float(share.mean()) for share in shares))
 
 
+def f1(found, gold):
+    return 2 * len(found & gold) / (len(found) + len(gold))
+
+
 def translations(data):
-    print_header("align", "precision", "recall", "F1")
+    print_header("align", "precision", "recall", "F1", "F1 on the untuned half")
     for language in ("zh", "de"):
         folder = data / "bucc2018-sample" / f"{language}-en"
         gold = {tuple(row.values()) for row in read_tables(folder / "gold.tsv")[0].rows}
         found = {(pair.left_id, pair.right_id) for pair in align(folder / f"{language}.tsv", folder / "en.tsv")}
         right = len(found & gold)
-        print_row(f"BUCC {language}-en", right / len(found), right / len(gold), 2 * right / (len(found) + len(gold)))
+        untuned = ({pair for pair in pairs if int(pair[0][-1]) % 2 == 0} for pairs in (found, gold))
+        print_row(f"BUCC {language}-en", right / len(found), right / len(gold), f1(found, gold), f1(*untuned))
 
 
 if __name__ == "__main__":
