@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any, Literal
 
@@ -50,20 +50,12 @@ class WholeTextEncoder(ABC):
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         """Count each text's own tokens, without the prompt and the special tokens."""
-        return [
-            len(found)
-            for start in range(0, len(texts), _BLOCK)
-            for found in self.tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
-        ]
+        return [len(found) for found in self._tokenised(texts)]
 
     def unknown_shares(self, texts: Sequence[str]) -> list[float]:
         """Return how much of each text the tokenizer has no tokens for."""
         unknown = {self.tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
-        return [
-            sum(id in unknown for id in found.ids) / max(1, len(found))
-            for start in range(0, len(texts), _BLOCK)
-            for found in self.tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
-        ]
+        return [sum(id in unknown for id in found.ids) / max(1, len(found)) for found in self._tokenised(texts)]
 
     def room(self, role: Role) -> int:
         """How many tokens of text the model reads at once."""
@@ -77,6 +69,10 @@ class WholeTextEncoder(ABC):
     @abstractmethod
     def _run(self, texts: list[str], encodings: list[Any], role: Role, exact: bool, advance: Advance) -> np.ndarray:
         """Return unit vectors for texts that are within the limit."""
+
+    def _tokenised(self, texts: Sequence[str]) -> Iterator[Any]:
+        for start in range(0, len(texts), _BLOCK):
+            yield from self.tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
 
     def _encode(self, texts: list[str], role: Role, exact: bool, advance: Advance) -> np.ndarray:
         encodings = self.tokenizer.encode_batch_fast([self.prompts[role] + text for text in texts])

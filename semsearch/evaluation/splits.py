@@ -14,7 +14,7 @@ from semsearch.evaluation.beir import Retrieval, is_beir, read_beir, splits
 from semsearch.evaluation.cleaning import table_examples
 from semsearch.evaluation.columns import Hints
 from semsearch.evaluation.examples import Examples
-from semsearch.sources.files import suffix_of
+from semsearch.sources.files import existing_path, suffix_of
 from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, Data, Table, read_tables, tables_in_memory
 
 _DEV_NAMES = ("dev", "validation", "valid", "val")
@@ -52,9 +52,7 @@ def _open(data: Data, default_name: str, hints: Hints) -> DataSet:
     name = os.fspath(data)
     if name.startswith(HUB_PREFIX):
         return _of_tables(name, read_tables(name), hints)
-    path = Path(name).expanduser()
-    if not name or not path.exists():
-        raise SemsearchError(f"There is no file or folder at {name!r}. Check the path.")
+    path = existing_path(name)
     if is_beir(path):
         return DataSet(name, {_usual_name(split): partial(read_beir, path, split) for split in splits(path)})
     if path.is_dir():

@@ -44,7 +44,7 @@ def tune(index: Any, path: Path) -> tuple[int, int, float]:
     """Return how many cells to probe and candidates to rescore, and the recall at ten that they gave.
 
     A stored vector would be too easy a query, as it sits in the middle of its neighbours. A blend of
-    two lies between subjects, as a real question does.
+    two is harder, though still easier than a question on a subject that the index lacks.
     """
     faiss = load_faiss()
     inner, halves = faiss.downcast_index(index.index), map_halves(path, index.ntotal, index.d)

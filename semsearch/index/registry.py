@@ -9,6 +9,7 @@ from pathlib import Path
 
 from semsearch.errors import SemsearchError
 from semsearch.index.writer import Note
+from semsearch.sources.files import existing_path
 from semsearch.sources.rows import Columns
 from semsearch.sources.tables import HUB_PREFIX
 from semsearch.sources.walk import clean_name
@@ -73,9 +74,7 @@ def locate(source: str | os.PathLike[str]) -> str:
     """Return a source's lasting address, or raise if nothing is there."""
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
         return source.rstrip("/")
-    path = Path(source).expanduser()
-    if not os.fspath(source) or not path.exists():
-        raise SemsearchError(f"There is no file or folder at {os.fspath(source)!r}. Check the path.")
+    path = existing_path(source)
     return os.path.abspath(path)  # noqa: PTH100 (a link keeps its own name, and may be pointed elsewhere)
 
 

@@ -107,14 +107,14 @@ def _shouts(token: str, text: str) -> bool:
 def _piece_terms(piece: str) -> str:
     if (word := piece.strip(_AROUND_WORDS)) != piece:
         return _terms_of(word)
-    if _PLAIN_WORD(piece):  # The usual case, at a fifth of the cost.
+    if _PLAIN_WORD(piece):  # The usual case, which needs no splitting.
         return _stem(_fold(piece))
     return " ".join(term for token in _TOKEN.findall(piece) for term in _token_terms(token))
 
 
 def _token_terms(token: str, for_query: bool = False) -> list[str]:
     if _IS_UNSPACED(token):
-        token = _ascii_digits(token)
+        token = ascii_digits(token)
         pairs = list(map(operator.add, token, token[1:]))
         return (pairs or [token]) if for_query else [*pairs, *token]
     token = _POSSESSIVE.sub("", token)
@@ -133,10 +133,10 @@ def _fold(word: str) -> str:
     if word.isascii():
         return word.lower()
     bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", word.casefold()))
-    return _ascii_digits(unicodedata.normalize("NFC", bare).translate(_SAME_LETTERS))
+    return ascii_digits(unicodedata.normalize("NFC", bare).translate(_SAME_LETTERS))
 
 
-def _ascii_digits(word: str) -> str:
+def ascii_digits(word: str) -> str:
     return str(_DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0], 0)), word))
 
 

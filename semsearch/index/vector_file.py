@@ -54,8 +54,7 @@ class VectorFile:
     def vectors(self, rows: np.ndarray | slice) -> np.ndarray:
         return widen(self.halves[rows])
 
-    def blocks(self, start: int = 0, end: int | None = None) -> Iterator[np.ndarray]:
-        end = len(self.halves) if end is None else end
+    def blocks(self, start: int, end: int) -> Iterator[np.ndarray]:
         return (self.vectors(slice(at, min(at + BLOCK, end))) for at in range(start, end, BLOCK))
 
     def nearest(self, query: np.ndarray, count: int, subset: Subset | None = None) -> Found:

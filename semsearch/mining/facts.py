@@ -92,7 +92,7 @@ def _names(text: Wording, other: Wording, language: str) -> Iterator[str]:
     """A capital marks a name, and so does Latin script or katakana among Chinese, Japanese or Persian."""
     own = set(own_words(text, other))
     for place, (written, word) in enumerate(zip(text.written, text.words, strict=True)):
-        is_foreign = language in ("zh", "ja", "fa") and (word.isascii() or "ァ" <= word[0] <= "ヺ")
+        is_foreign = language in lexicon.CASELESS and (word.isascii() or "ァ" <= word[0] <= "ヺ")
         is_label = written.isupper() and written != "I" and place > 0  # Plan A, the US.
         if word in own and (is_label or is_foreign or (written != written.lower() and is_content(word, language))):
             yield written

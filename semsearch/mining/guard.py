@@ -8,7 +8,7 @@ import regex
 import Stemmer
 
 from semsearch.mining.facts import different_numbers, disagreement, own_words
-from semsearch.mining.lexicon import LANGUAGES
+from semsearch.mining.lexicon import CASELESS, LANGUAGES
 from semsearch.mining.space import Space
 from semsearch.mining.wording import Wording, is_content, wording
 
@@ -17,7 +17,6 @@ _LONG_WORDS = 80
 _CONTEXT = 8
 _LANGUAGE_DOUBT = 4  # Log-likelihood by which a checked language may trail the best guess, as it does in short texts.
 _SENTENCE_END = regex.compile(r"(?<=[.!?؟])\s+|(?<=[。！？])|\n\s*\n")
-_CASELESS = ("zh", "ja", "fa")
 _SHORT_WORDS = 12
 # How far apart replaced words may be, as a share of the distance between unrelated texts. With no capitals to
 # show names, they must be synonyms. In a short text, each word carries more of the meaning.
@@ -67,10 +66,10 @@ class Guard:
     def _replacement(self, one: Wording, other: Wording, language: str) -> str | None:
         """Where a few words replace others, the rest makes the texts look alike. The words must be alike too."""
         own = [_replaced(one, other, language), _replaced(other, one, language)]
-        if not all(own) or (language not in _CASELESS and len(own[0]) + len(own[1]) > 2):
+        if not all(own) or (language not in CASELESS and len(own[0]) + len(own[1]) > 2):
             return None
         is_short = len(one.words) <= _SHORT_WORDS and len(one.words) == len(other.words)
-        apart = _APART_IF_CASELESS if language in _CASELESS else _APART_IF_SHORT if is_short else _APART
+        apart = _APART_IF_CASELESS if language in CASELESS else _APART_IF_SHORT if is_short else _APART
         texts = [_text(words) for words in own]
         if any(self._space.encoder.unknown_shares(texts)) or self._cosine(*texts) < 1 - apart * self._space.spread:
             return f"a key word differs: {' / '.join(texts)}"
@@ -83,7 +82,7 @@ class Guard:
 def _replaced(text: Wording, other: Wording, language: str) -> list[str]:
     """List the words with a meaning of their own that the other text lacks, in any form."""
     words = [word for word in own_words(text, other) if is_content(word, language)]
-    if language in _CASELESS or not words:
+    if language in CASELESS or not words:
         return words
     stemmer = Stemmer.Stemmer(language, 0)
     stems = set(stemmer.stemWords(other.words))

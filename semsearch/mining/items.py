@@ -14,7 +14,7 @@ from semsearch.errors import SemsearchError
 from semsearch.index.creation import is_index
 from semsearch.index.index import Index
 from semsearch.sources.document import UnreadableError, valid_unicode
-from semsearch.sources.files import read_text, suffix_of
+from semsearch.sources.files import existing_path, read_text, suffix_of
 from semsearch.sources.formats import is_marked_up, is_supported, read_parts
 from semsearch.sources.rows import Columns, table_rows
 from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, Data, Table, read_tables, tables_in_memory
@@ -49,11 +49,10 @@ def read_items(source: Source, text: Sequence[str] | str | None = None, id: str 
         return _of_index(source)
     if not isinstance(source, str | os.PathLike):
         return _of_tables("the data", "", tables_in_memory(source, "the data"), columns)
-    name, path = os.fspath(source), Path(source).expanduser()
+    name = os.fspath(source)
     if name.startswith(HUB_PREFIX):
-        return _of_tables(name, f"{path.name}#", read_tables(name), columns)
-    if not name or not path.exists():
-        raise SemsearchError(f"There is no file or folder at {name!r}. Check the path.")
+        return _of_tables(name, f"{Path(name).name}#", read_tables(name), columns)
+    path = existing_path(name)
     if is_index(path):
         with Index.open(path) as index:
             return _of_index(index)

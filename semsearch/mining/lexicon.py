@@ -3,6 +3,7 @@
 import regex
 
 LANGUAGES = ("en", "de", "es", "fr", "it", "nl", "pl", "pt", "ru", "zh", "ja", "fa")
+CASELESS = ("zh", "ja", "fa")
 
 NEGATIONS = frozenset(
     """not no never none nobody nothing nowhere neither nor without cannot non cant dont doesnt didnt isnt

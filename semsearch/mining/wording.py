@@ -7,6 +7,7 @@ from functools import cache, lru_cache
 import regex
 
 from semsearch.index.stopwords import STOP_WORDS
+from semsearch.index.terms import ascii_digits
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(
@@ -16,7 +17,6 @@ _WORD = regex.compile(
     regex.V1 | regex.IGNORECASE,
 )
 _SAME_LETTERS = str.maketrans("يىكё’−", "ییکе'-", "\u00ad\u0640\u200c\u200d")
-_DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
 _POSSESSIVE = regex.compile(r" ?' ?s\b")
 _SMALL_WORDS = "i you he she we they it his her him them us am s t d ll re ve m l' d' j' c' qu' s' please"
 _PARTICLES = "的 了 是 在 吗 呢 吧 着 个 一 请 我 把 被 地 得"
@@ -32,7 +32,7 @@ class Wording:
 @lru_cache(maxsize=4096)
 def wording(text: str) -> Wording:
     plain = unicodedata.normalize("NFKC", text).translate(_SAME_LETTERS)
-    plain = _DIGIT.sub(lambda digit: str(unicodedata.digit(digit[0])), _POSSESSIVE.sub("", plain))
+    plain = ascii_digits(_POSSESSIVE.sub("", plain))
     written = _WORD.findall(plain)
     return Wording(written, [word.casefold() for word in written])
 

@@ -1,6 +1,7 @@
 """Read a file's bytes and text."""
 
 import gzip
+import os
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -15,6 +16,13 @@ _ENCODINGS = (
     *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
     *("big5hkscs", "euc-jp", "gb18030", "koi8-r"),
 )
+
+
+def existing_path(name: str | os.PathLike[str]) -> Path:
+    path = Path(name).expanduser()
+    if not os.fspath(name) or not path.exists():
+        raise SemsearchError(f"There is no file or folder at {os.fspath(name)!r}. Check the path.")
+    return path
 
 
 def suffix_of(name: str) -> str:

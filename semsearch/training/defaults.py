@@ -1,4 +1,4 @@
-"""Settle what the user left open. The values were chosen on dev splits; docs/train.md has the reasons."""
+"""Settle what the user left open. docs/train.md has the reasons."""
 
 import logging
 import math

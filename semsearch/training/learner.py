@@ -67,7 +67,7 @@ class Learner(WholeTextEncoder):
         return None if bert is None else bert.get_input_embeddings()
 
     def tokens_in(self, texts: Iterable[str]) -> list[int]:
-        return sorted({id for text in set(texts) for id in self.tokenizer.encode(text, add_special_tokens=False).ids})
+        return sorted({id for found in self._tokenised(list(set(texts))) for id in found.ids})
 
     def spread(self) -> float:
         """An untrained encoder may have almost none, which would make for a wild scale."""
