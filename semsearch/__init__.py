@@ -10,8 +10,8 @@ from semsearch.errors import SemsearchError
 if TYPE_CHECKING:
     from semsearch.encoding.encoder import Encoder
     from semsearch.evaluation.evaluate import evaluate
+    from semsearch.index.hits import Hit
     from semsearch.index.index import Index
-    from semsearch.index.search import Hit
     from semsearch.mining.duplicates import dedup
     from semsearch.mining.groups import classify, cluster
     from semsearch.mining.pairs import align, paraphrases
@@ -44,7 +44,7 @@ logging.getLogger(__name__).addHandler(logging.NullHandler())
 _HOMES = {
     "Document": "sources.document",
     "Encoder": "encoding.encoder",
-    "Hit": "index.search",
+    "Hit": "index.hits",
     "Index": "index.index",
     "evaluate": "evaluation.evaluate",
     "train": "training.train",

@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.text import Text
 
 from semsearch.cli.output import notice, printable
-from semsearch.index.search import Hit
+from semsearch.index.hits import Hit
 from semsearch.index.terms import matching_spans
 
 _EXCERPT = 360

@@ -1,6 +1,7 @@
 """Where, and in what precision, a model runs."""
 
 import ctypes
+import os
 import sys
 from dataclasses import dataclass
 from functools import cache
@@ -10,6 +11,7 @@ from semsearch.errors import SemsearchError
 
 Device = Literal["auto", "cpu", "cuda", "mps"]
 Precision = Literal["auto", "int8", "fp16", "fp32"]
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,5 @@
 """Run an exported graph on all CPU cores."""
 
-import os
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -10,8 +9,9 @@ from typing import Any
 import numpy as np
 import onnxruntime
 
+from semsearch.encoding.devices import CORES
+
 BATCH_TOKENS = 512  # Larger batches fall out of the processor's cache, and run slower.
-CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class OnnxRuntime:

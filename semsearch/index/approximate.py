@@ -1,6 +1,7 @@
 """The layout for many vectors: cells of 4-bit codes, searched as widely as a measured recall needs."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -9,21 +10,22 @@ import numpy as np
 from semsearch.encoding.whole_texts import unit_rows
 from semsearch.index.faiss_library import load_faiss
 from semsearch.index.gpu import Gpu
-from semsearch.index.vector_file import BLOCK, cosines, map_halves, widen
+from semsearch.index.state import Filed
+from semsearch.index.vector_file import BLOCK, STRETCH, cosines, map_halves, widen
 
-RECALL = 0.995
 _K = 10
-_QUERIES = 200
+_QUERIES = 300
+_BLENDED = 16
 _POINTS_A_CELL = 32
 _MOST_RESCORED = 2000
-_BLEND = 0.8
+_LOST_TO_CELLS, _LOST_TO_CODES = 0.003, 0.001
 
 
 def trained_index(halves: np.ndarray, gpu: Gpu | None) -> Any:
     faiss, (count, dimension) = load_faiss(), halves.shape
     cells = round(2 * math.sqrt(count))
-    width = next(width for width in (4, 3, 2, 1) if dimension % width == 0 and (width == 1 or dimension >= 32 * width))
-    index = faiss.index_factory(dimension, f"IVF{cells},PQ{dimension // width}x4fs", faiss.METRIC_INNER_PRODUCT)
+    width = next(width for width in (3, 2, 1) if dimension % width == 0 and (width == 1 or dimension >= 32 * width))
+    index = faiss.index_factory(dimension, f"IVF{cells},PQ{dimension // width}x4fs_64", faiss.METRIC_L2)
     sample = widen(halves[np.sort(np.random.default_rng(0).permutation(count)[: _POINTS_A_CELL * cells])])
     index.quantizer.add(centroids(sample, cells, gpu))
     index.pq.cp.max_points_per_centroid, index.pq.cp.niter = 128, 10
@@ -40,35 +42,48 @@ def centroids(vectors: np.ndarray, count: int, gpu: Gpu | None) -> np.ndarray:
     return np.asarray(means.centroids)
 
 
-def tune(index: Any, path: Path) -> tuple[int, int, float]:
-    """Return how many cells to probe and candidates to rescore, and the recall at ten that they gave.
-
-    A stored vector would be too easy a query, as it sits in the middle of its neighbours. A blend of
-    two is harder, though still easier than a question on a subject that the index lacks.
-    """
+def tuned(filed: Filed, index: Any, path: Path) -> Filed:
+    """Work out how many cells to probe and which candidates to rescore, and the recall at ten that this gives."""
     faiss = load_faiss()
     inner, halves = faiss.downcast_index(index.index), map_halves(path, index.ntotal, index.d)
-    first, second = (widen(halves[rows]) for rows in np.random.default_rng(1).integers(len(halves), size=(2, _QUERIES)))
-    queries = unit_rows(first + _BLEND * second)
-    bars = _tenth_best(queries, path, len(halves)) - 1e-5
+    queries = _hard_queries(halves)
+    scores, rows = _closest(queries, path, len(halves))
 
-    def recall(probes: int, rescored: int) -> float:
-        found = inner.search(queries, rescored, params=faiss.SearchParametersIVF(nprobe=probes))[1]
-        rights = (cosines(widen(halves[r[r >= 0]]), q) >= bar for r, q, bar in zip(found, queries, bars, strict=True))
-        return sum(min(_K, int(right.sum())) for right in rights) / (_K * _QUERIES)
+    homes = inner.quantizer.assign(widen(halves[rows.ravel()]), 1).reshape(rows.shape)
+    cell_ranks = np.argsort(inner.quantizer.assign(queries, inner.nlist))
+    probes = max(16, _enough(np.take_along_axis(cell_ranks, homes, axis=1), _LOST_TO_CELLS))
 
-    rescored = 64
-    while (best := recall(inner.nlist, rescored)) < (1 + RECALL) / 2 and rescored < _MOST_RESCORED:
-        rescored = rescored * 3 // 2
-    probes = 16
-    while (found := recall(probes, rescored)) < min(RECALL, best) and probes < inner.nlist:
-        probes = min(inner.nlist, probes * 4 // 3)
-    return probes, rescored, found
+    distances, found = inner.search(STRETCH * queries, _MOST_RESCORED, params=faiss.SearchParametersIVF(nprobe=probes))
+    places = [  # A copy of one of the ten closest is as good as the original.
+        np.flatnonzero(cosines(widen(halves[own[own >= 0]]), query) >= best.min() - 1e-5)[:_K]
+        for own, query, best in zip(found, queries, scores, strict=True)
+    ]
+    ranks = np.concatenate(places)
+    gaps = np.concatenate([own[at] - own[_K - 1] for own, at in zip(distances, places, strict=True)])
+    rescored, margin = max(64, _enough(ranks, _LOST_TO_CODES)), max(0.0, float(np.quantile(gaps, 1 - _LOST_TO_CODES)))
+    recall = int(((ranks < rescored) & (gaps <= margin)).sum()) / rows.size
+    return replace(filed, probes=probes, rescored=rescored, margin=margin, recall=recall, tuned=len(halves))
 
 
-def _tenth_best(queries: np.ndarray, path: Path, count: int) -> np.ndarray:
-    best = np.empty((len(queries), 0), dtype=np.float32)
+def _hard_queries(halves: np.ndarray) -> np.ndarray:
+    """Make vectors that spread as the stored ones do, and are close to none of them.
+
+    A stored vector would be too easy a query, as it sits among its neighbours. These are as hard as
+    questions on a subject that the index lacks.
+    """
+    drawn = widen(halves[np.random.default_rng(1).integers(len(halves), size=_BLENDED * _QUERIES)])
+    mean = drawn.mean(axis=0)
+    return unit_rows(mean + (drawn - mean).reshape(_BLENDED, _QUERIES, -1).sum(axis=0) / math.sqrt(_BLENDED))
+
+
+def _enough(ranks: np.ndarray, lost: float) -> int:
+    return int(np.quantile(ranks, 1 - lost, method="higher")) + 1
+
+
+def _closest(queries: np.ndarray, path: Path, count: int) -> tuple[np.ndarray, np.ndarray]:
+    best = load_faiss().ResultHeap(len(queries), _K, keep_max=True)
     for start in range(0, count, BLOCK):
         block = widen(map_halves(path, count, queries.shape[1])[start : start + BLOCK])
-        best = np.partition(np.hstack([best, queries @ block.T]), -_K)[:, -_K:]
-    return np.asarray(best.min(axis=1))
+        best.add_result_subset(np.arange(len(queries)), queries @ block.T, np.arange(start, start + len(block)))
+    best.finalize()
+    return best.D, best.I

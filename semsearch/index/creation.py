@@ -7,7 +7,7 @@ from semsearch.encoding.encoder import Encoder
 from semsearch.errors import SemsearchError
 from semsearch.index.binding import bind
 from semsearch.index.database import create_database, storage_error
-from semsearch.index.folder import flush_to_disk, holds_other_files, writer_lock
+from semsearch.index.folder import flush_to_disk, has_lost_database, holds_other_files, writer_lock
 from semsearch.index.keywords import write_keywords
 from semsearch.index.state import State
 from semsearch.sources.walk import INDEX_FILE
@@ -20,6 +20,8 @@ def is_index(folder: Path) -> bool:
 def refuse_occupied(folder: Path) -> None:
     if folder.exists() and not is_index(folder) and (not folder.is_dir() or holds_other_files(folder)):
         raise SemsearchError(f"{folder} exists and is not an index. Name a new or empty folder with --index.")
+    if has_lost_database(folder) and not is_index(folder):
+        raise SemsearchError(f"{folder} has lost its {INDEX_FILE}. Restore it, or delete the folder to start again.")
 
 
 def create_index(folder: Path, encoder: Encoder | None, dimension: int) -> bool:

@@ -1,5 +1,6 @@
 """Connections to an index's SQLite file, and its transactions."""
 
+import json
 import os
 import sqlite3
 from collections.abc import Iterator
@@ -12,6 +13,8 @@ from semsearch.sources.walk import INDEX_FILE
 
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"sems")
+_BUSY_SECONDS = 60
+_QUICKLY_VERIFIED = 30_000_000
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -21,7 +24,7 @@ class Database:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._idle: list[sqlite3.Connection] = []
-        self._closed = False
+        self._closed = self._is_verified = False
         if not (folder / INDEX_FILE).is_file():
             raise SemsearchError(
                 f"There is no index at {folder}. Make one with `semsearch index FOLDER`, or name another with --index."
@@ -51,10 +54,12 @@ class Database:
             finally:
                 db.rollback()
                 db.close() if is_frozen else self._idle.append(db)  # A frozen one would never see a later commit.
+        except (UnicodeDecodeError, json.JSONDecodeError) as error:  # SQLite does not check what a cell holds.
+            raise self.damaged("a stored value is garbled") from error
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
-            if code in _DAMAGED:
-                raise self.damaged(first_line(error)) from error
+            if code in _DAMAGED or str(error).startswith("Could not decode"):
+                raise self.damaged(first_line(error)[:100]) from error
             if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
                 raise storage_error(self.folder, error) from error
             raise
@@ -62,6 +67,16 @@ class Database:
     def state(self) -> State:
         with self.connection() as db:
             return State.read(db)
+
+    def verify(self, db: sqlite3.Connection, check: str = "integrity_check") -> None:
+        if (verdict := db.execute(f"PRAGMA {check}(1)").fetchone()[0]) != "ok":
+            raise self.damaged(verdict.splitlines()[-1])
+
+    def verify_once(self, db: sqlite3.Connection) -> None:
+        """Look for damage before writing, where that takes no time. In a large file it shows when it is read."""
+        if not self._is_verified and (self.folder / INDEX_FILE).stat().st_size <= _QUICKLY_VERIFIED:
+            self.verify(db, "quick_check")
+        self._is_verified = True
 
     def damaged(self, cause: str) -> SemsearchError:
         return SemsearchError(
@@ -102,6 +117,14 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+def give_back_space(db: sqlite3.Connection) -> None:
+    """Shrink the file and empty its log, as far as that needs no waiting for a reader."""
+    db.executescript(
+        "PRAGMA incremental_vacuum; PRAGMA busy_timeout = 0; PRAGMA wal_checkpoint(TRUNCATE); "
+        f"PRAGMA busy_timeout = {1000 * _BUSY_SECONDS}"
+    )
+
+
 def storage_error(folder: Path, error: Exception) -> SemsearchError:
     return SemsearchError(
         f"Cannot use the index at {folder}: {first_line(error)}. Check its permissions and the free "
@@ -113,6 +136,6 @@ def _connect(path: Path) -> tuple[sqlite3.Connection, bool]:
     # WAL mode needs files beside the database even to read it, which a read-only folder cannot have.
     frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
     address = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}"
-    db = sqlite3.connect(address, uri=True, timeout=60, isolation_level=None, check_same_thread=False)
-    db.execute("PRAGMA synchronous = FULL")
+    db = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
+    db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST")
     return db, frozen

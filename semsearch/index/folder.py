@@ -23,10 +23,6 @@ class BusyError(SemsearchError):
     """Another writer holds the index."""
 
 
-class DerivedFileError(Exception):
-    """The vector or keyword files are missing or damaged. They can be rebuilt from SQLite."""
-
-
 @contextmanager
 def writer_lock(folder: Path, wait: bool = True) -> Iterator[None]:
     """Hold the lock, which the system frees if its process dies."""
@@ -56,6 +52,11 @@ def holds_other_files(folder: Path) -> bool:
         not (name.startswith((INDEX_FILE, ".")) or name == _LOCK_FILE or _DERIVED.fullmatch(name))
         for name in (path.name for path in folder.iterdir())
     )
+
+
+def has_lost_database(folder: Path) -> bool:
+    """A creation that was cut short leaves neither vectors nor a log."""
+    return any(folder.glob("vectors-*")) or (folder / f"{INDEX_FILE}-wal").exists()
 
 
 def flush_to_disk(path: Path) -> None:

@@ -28,8 +28,8 @@ class Scale:
         floor = best[-1] if floor_if_few is None or len(best) == CANDIDATES else floor_if_few
         return cls(floor, best[0] - floor) if best[0] - floor > 1e-6 else cls(0, abs(best[0]) or 1)
 
-    def __call__(self, score: float) -> float:
-        return (score - self.floor) / self.span
+    def __call__(self, scores: np.ndarray) -> np.ndarray:
+        return np.asarray((scores - self.floor) / self.span)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,18 +40,17 @@ class Fusion:
     keyword: Scale
     coverage: float
     """The share of the query's terms that the index knows. A few stray matches count for little."""
-    language: str | None
-    """The language in which the keywords partly matched. A match of the whole query is trusted as it is."""
 
-    def score(self, cosine: float, bm25: float, language: str | None, named: float = 0) -> float:
-        dense, keyword = self.dense(cosine), max(0, self.keyword(bm25))
-        if dense < 0:
-            dense /= 100  # Still in order, but no longer held against a keyword match.
-        if language and self.language and language != self.language:
-            # Its words had no chance to match, so a low BM25 score says nothing against this passage.
-            keyword = max(keyword, dense)
+    def scores(
+        self, cosines: np.ndarray, bm25: np.ndarray, is_foreign: np.ndarray | bool = False, named: np.ndarray | int = 0
+    ) -> np.ndarray:
+        """A passage is foreign if the keywords partly matched in another language than its own."""
+        dense, keyword = self.dense(cosines), np.maximum(0, self.keyword(bm25))
+        dense = np.maximum(dense, dense / 100)  # Below zero: still in order, but not held against a keyword match.
+        # A foreign passage's words had no chance to match, so a low BM25 score says nothing against it.
+        keyword = np.where(is_foreign, np.maximum(keyword, dense), keyword)
         total = dense + _KEYWORD_WEIGHT * self.coverage * keyword + _NAMED_BONUS * named
-        return total / (1 + _KEYWORD_WEIGHT)
+        return np.asarray(total / (1 + _KEYWORD_WEIGHT))
 
 
 def lifted(scores: np.ndarray, vectors: np.ndarray) -> np.ndarray:

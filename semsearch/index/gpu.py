@@ -44,7 +44,7 @@ class Gpu:
         if k > MOST_NEIGHBOURS:
             return None
         search = partial(self._faiss.knn_gpu, metric=self._faiss.METRIC_INNER_PRODUCT, device=0)
-        return self.attempt(search, self._resource(0), queries, vectors, k)
+        return self.attempt(lambda: search(self._resource(0), queries, vectors, k))
 
     def centroids(self, vectors: np.ndarray, count: int, options: dict[str, Any]) -> np.ndarray | None:
         def train() -> np.ndarray:

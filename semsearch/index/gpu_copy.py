@@ -68,5 +68,5 @@ class GpuCopy:
         index = faiss.index_factory(own.d, f"IVF{own.nlist},SQ8", faiss.METRIC_INNER_PRODUCT)
         index.quantizer.add(own.quantizer.reconstruct_n(0, own.nlist))
         index.train(self._file.vectors(slice(None, None, max(1, own.ntotal // BLOCK))))
-        index.nprobe = min(self._file.probes, MOST_NEIGHBOURS)
+        index.nprobe = min(self._file.filed.probes, MOST_NEIGHBOURS)
         return index

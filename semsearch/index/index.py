@@ -15,11 +15,12 @@ from semsearch.index.contents import Contents, read_contents
 from semsearch.index.creation import create_index, is_index, refuse_occupied
 from semsearch.index.database import Database
 from semsearch.index.fields import Where, parse_where
+from semsearch.index.hits import Hit, Limits
 from semsearch.index.info import Info, describe
 from semsearch.index.loader import ModelLoader
 from semsearch.index.registry import Options
-from semsearch.index.search import Hit, Limits, Mode, search
-from semsearch.index.snapshots import Snapshots
+from semsearch.index.search import Mode, search
+from semsearch.index.snapshots import Snapshot, Snapshots
 from semsearch.index.sync import SyncReport, plan, preview
 from semsearch.index.writer import Writer, writing
 from semsearch.progress import progress_bar
@@ -199,20 +200,22 @@ class Index:
             raise SemsearchError("A keyword search has no similarity. Leave out --min-similarity, or change --mode.")
         conditions = parse_where(where)
         reranker = self._models.reranker(RERANK_MODEL if rerank is True else rerank).score if rerank else None
-        with self._snapshots.latest(vectors=mode != "keyword", keywords=mode != "dense") as snapshot:
+
+        def answer(snapshot: Snapshot) -> list[list[Hit]]:
             state = snapshot.state
             allowed = self._snapshots.allowed(snapshot, conditions, path)
-            if vectors is not None:
-                vectors = library.outside_vectors(state, vectors, len(queries))
+            rows = None if vectors is None else library.outside_vectors(state, vectors, len(queries))
             if not (k and state.passages):
                 return [[] for _ in queries]
-            if vectors is None and mode != "keyword":
-                vectors = self._models.encoder(state).encode(queries, "query")
+            if rows is None and mode != "keyword":
+                rows = self._models.encoder(state).encode(queries, "query")
             limits = Limits(k, per_document if state.documents > 1 else 0, min_similarity, allowed)
             return [
-                search(snapshot, query, None if vectors is None else vectors[row], limits, reranker)
+                search(snapshot, query, None if rows is None else rows[row], limits, reranker)
                 for row, query in enumerate(queries)
             ]
+
+        return self._snapshots.read(answer, vectors=mode != "keyword", keywords=mode != "dense")
 
     def contents(self) -> Contents:
         """Return every document, each with one vector."""
@@ -224,16 +227,13 @@ class Index:
     def check(self) -> None:
         """Verify the database, and write the vector and keyword files again from it."""
         with self._database.connection() as db:
-            if (verdict := db.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
-                raise self._database.damaged(verdict.splitlines()[-1])
+            self._database.verify(db)
         with self._writing() as writer:
             writer.rebuild(keywords=True, vectors=True)
 
     def close(self) -> None:
         self._database.close()
-        self._snapshots = Snapshots(
-            self._database, self._models.hardware.device, self._repair
-        )  # Lets go of the mapped files.
+        self._snapshots.close()
 
     def __len__(self) -> int:
         return self._database.state().documents

@@ -11,11 +11,13 @@ from tantivy import Occur, Query
 
 from semsearch.errors import first_line
 from semsearch.index import store, terms
+from semsearch.index.damage import DerivedFileError, MappedFiles, verified_segments
 from semsearch.index.fields import Allowed
-from semsearch.index.folder import DerivedFileError, flush_to_disk, fresh_name
+from semsearch.index.folder import flush_to_disk, fresh_name
 from semsearch.index.state import State
 
 _RARE = 3  # A code in no more passages than this is taken to name them.
+_FEW_DELETED = 200
 _SCHEMA = (
     tantivy.SchemaBuilder()
     .add_integer_field("number", indexed=True, fast=True)
@@ -28,8 +30,8 @@ _SCHEMA = (
 class KeywordView:
     """The keywords of one generation of an index."""
 
-    def __init__(self, index: tantivy.Index, generation: int) -> None:
-        self.generation = generation
+    def __init__(self, index: tantivy.Index, generation: int, files: Iterable[Path] = ()) -> None:
+        self.generation, self.mapped = generation, MappedFiles(files)
         self._searcher = index.searcher()
 
     def best(self, text: str, count: int, allowed: Allowed | None) -> dict[int, float]:
@@ -138,9 +140,11 @@ class KeywordWriter:
             raise OSError(first_line(error)) from error
 
 
-def open_keywords(folder: Path, state: State) -> tantivy.Index:
+def open_keywords(folder: Path, state: State) -> tuple[tantivy.Index, list[Path]]:
+    """Return the index and its files."""
     if state.keyword_folder is None or state.terms_version != terms.TERMS_VERSION:
         raise DerivedFileError
+    files, _ = verified_segments(folder / state.keyword_folder)
     try:
         index = tantivy.Index.open(str(folder / state.keyword_folder))
         index.config_reader("manual")
@@ -148,7 +152,16 @@ def open_keywords(folder: Path, state: State) -> tantivy.Index:
             raise DerivedFileError
     except (OSError, ValueError) as error:
         raise DerivedFileError from error
-    return index
+    return index, files
+
+
+def has_much_waste(folder: Path, state: State) -> bool:
+    """tantivy keeps deleted passages until their segment is merged, which for a large one may be never."""
+    try:
+        _, held = verified_segments(folder / str(state.keyword_folder))
+    except DerivedFileError:
+        return True
+    return held - state.passages > max(_FEW_DELETED, state.passages / 3)
 
 
 def build_keywords(db: sqlite3.Connection, path: Path | None) -> tantivy.Index:

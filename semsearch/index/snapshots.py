@@ -7,18 +7,20 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from typing import TypeVar
 
 from semsearch.encoding.devices import Device
 from semsearch.errors import SemsearchError
+from semsearch.index.damage import DerivedFileError
 from semsearch.index.database import Database
 from semsearch.index.fields import Allowed, Condition, matching_passages
-from semsearch.index.folder import DerivedFileError
 from semsearch.index.keywords import KeywordView, build_keywords, open_keywords
-from semsearch.index.state import State
+from semsearch.index.state import Filed, State
 from semsearch.index.vectors import VectorView
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 _REPAIR_ATTEMPTS = 3
 _KEPT_FILTERS = 8
 
@@ -38,10 +40,28 @@ class Snapshots:
         self._lock = threading.Lock()
         self._vectors: VectorView | None = None
         self._keywords: KeywordView | None = None
+        self._damaged: Filed | None = None
         self._filters: dict[tuple[int, str], Allowed] = {}
 
+    def read(self, work: Callable[[Snapshot], T], vectors: bool, keywords: bool) -> T:
+        """Do some work on the latest commit. If it comes upon a damaged vector, mend the file and do it again."""
+        with self._latest(vectors, keywords) as snapshot:
+            try:
+                return work(snapshot)
+            except DerivedFileError:
+                self._damaged = snapshot.state.vectors
+        with self._latest(vectors, keywords) as snapshot:
+            try:
+                return work(snapshot)
+            except DerivedFileError as error:
+                raise self._database.damaged("a stored vector is garbled") from error
+
+    def close(self) -> None:
+        """Let go of the mapped files."""
+        self._vectors = self._keywords = None
+
     @contextmanager
-    def latest(self, vectors: bool, keywords: bool) -> Iterator[Snapshot]:
+    def _latest(self, vectors: bool, keywords: bool) -> Iterator[Snapshot]:
         with self._database.connection() as db:
             with self._lock:
                 for attempt in itertools.count():
@@ -68,10 +88,11 @@ class Snapshots:
 
     def _load_keywords(self, db: sqlite3.Connection, state: State, may_repair: bool) -> bool:
         """Return whether the view now matches `state`. If not, the caller starts over."""
-        if self._keywords and self._keywords.generation == state.generation:
+        if self._keywords and self._keywords.generation == state.generation and not self._keywords.mapped.have_shrunk():
             return True
         try:
-            view = KeywordView(open_keywords(self._database.folder, state), state.generation)
+            index, files = open_keywords(self._database.folder, state)
+            view = KeywordView(index, state.generation, files)
             if self._has_moved_on(state):  # tantivy may have dropped passages that `state` still has.
                 return False
         except DerivedFileError:
@@ -83,9 +104,14 @@ class Snapshots:
         return True
 
     def _load_vectors(self, db: sqlite3.Connection, state: State, may_repair: bool) -> bool:
+        is_damaged = state.vectors is not None and state.vectors == self._damaged
+        if self._vectors and (self._vectors.is_cut() or (is_damaged and self._vectors.filed)):
+            self._vectors = None
         if self._vectors and self._vectors.generation == state.generation:
             return True
         try:
+            if is_damaged:
+                raise DerivedFileError
             self._vectors = VectorView(db, self._database.folder, state, self._device, self._vectors)
         except DerivedFileError:
             if may_repair and (self._has_moved_on(state) or self._repaired(keywords=False)):

@@ -14,13 +14,15 @@ class Filed:
 
     halves: str
     index: str = ""
-    index_size: int = 0
+    checksum: int = 0
     count: int = 0
     end: int = 0
     """Passages from this number on are newer than the files."""
     probes: int = 0
     """How many cells a search looks into. 0 if the index is exact."""
     rescored: int = 0
+    margin: float = 0
+    """At most `rescored` candidates get an exact cosine: those whose codes put them within `margin` of the best ten."""
     recall: float = 1.0
     trained: int = 0
     tuned: int = 0

@@ -4,7 +4,7 @@ import operator
 import re
 import threading
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 import regex
@@ -69,11 +69,12 @@ def symbols(text: str) -> set[str]:
     return runs.union(*runs)
 
 
-def query_terms(text: str) -> list[str]:
+@lru_cache(maxsize=64)  # One search asks several times.
+def query_terms(text: str) -> Sequence[str]:
     """Return the terms to search for: those of a document, less the stop words of the query's language."""
     tokens = _TOKEN.findall(unicodedata.normalize("NFKC", text))
     folded = [_fold(token) for token in tokens]
-    stop_words = max(_folded_stop_words(), key=lambda words: sum(word in words for word in folded))
+    stop_words = max(_folded_stop_words(), key=lambda words: sum(map(words.__contains__, folded)))
     # Capitals mark a word as meant: NOT NULL, WHO, IT.
     meant = [t for t, word in zip(tokens, folded, strict=True) if word not in stop_words or _shouts(t, text)]
     return [term for token in meant or tokens for term in _token_terms(token, for_query=True)]

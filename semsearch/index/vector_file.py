@@ -1,6 +1,7 @@
 """Search the vectors that have been written to disk: a FAISS index, and beside it the vectors in half precision."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -8,13 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from semsearch.encoding.devices import CORES
+from semsearch.index.damage import DerivedFileError, MappedFiles, checksum
 from semsearch.index.faiss_library import load_faiss, one_thread
-from semsearch.index.folder import DerivedFileError
 from semsearch.index.state import Filed
 
 BLOCK = 16_384
+STRETCH = 2
+"""Among unit vectors, the distance from a query of any length ranks as the cosine does. The errors of
+the 4-bit codes disturb it least at about this length, and far less than they do the inner product."""
 _SCORED_DIRECTLY = 4000  # A filter that lets through no more rows than this needs no index.
 _TUNED_DEPTH = 100
+_BYTES_A_THREAD = 6_000_000  # One core scans this in a millisecond, which is worth starting a thread for.
 
 Found = tuple[np.ndarray, np.ndarray]
 """Rows of the file and their cosines, in no order."""
@@ -37,22 +43,23 @@ class Subset:
 class VectorFile:
     """Rows are in the order of their passage numbers. Both files are mapped, and only what is read is loaded."""
 
-    def __init__(self, index: Any, halves: np.ndarray, probes: int, rescored: int) -> None:
-        faiss = load_faiss()
-        self._owner, self.index = index, faiss.downcast_index(index.index)
-        self.numbers: np.ndarray = faiss.vector_to_array(index.id_map)
-        self.halves, self.probes, self.rescored = halves, probes, rescored
-
-    @classmethod
-    def open(cls, folder: Path, filed: Filed, dimension: int) -> "VectorFile":
+    def __init__(self, folder: Path, filed: Filed, dimension: int) -> None:
+        faiss, self.filed = load_faiss(), filed
+        self._owner = read_index(folder, filed, dimension, mapped=True)
+        self.index = faiss.downcast_index(self._owner.index)
+        self.numbers: np.ndarray = faiss.vector_to_array(self._owner.id_map)
+        self.mapped = MappedFiles([folder / filed.index, folder / filed.halves])
         try:
-            index = read_index(folder, filed, dimension, mapped=True)
-            return cls(index, map_halves(folder / filed.halves, filed.count, dimension), filed.probes, filed.rescored)
+            self._halves = map_halves(folder / filed.halves, filed.count, dimension)
         except (OSError, ValueError) as error:
             raise DerivedFileError from error
 
     def vectors(self, rows: np.ndarray | slice) -> np.ndarray:
-        return widen(self.halves[rows])
+        """These rows are too many to checksum when they are opened. Damage shows in their length."""
+        vectors = widen(self._halves[rows])
+        if not (abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01).all():
+            raise DerivedFileError
+        return vectors
 
     def blocks(self, start: int, end: int) -> Iterator[np.ndarray]:
         return (self.vectors(slice(at, min(at + BLOCK, end))) for at in range(start, end, BLOCK))
@@ -62,28 +69,51 @@ class VectorFile:
         if subset and len(subset.rows) <= _SCORED_DIRECTLY:
             return self.scored(subset.rows, query)
         count = min(count, len(subset.rows) if subset else len(self.numbers))
-        if not self.probes:
-            return self.scored(self._search(query, count, 0, subset), query)
-        wanted = max(self.rescored, 2 * count, self.rescored * count // _TUNED_DEPTH)
-        probes = self.index.nlist if subset and subset.is_filter else self.probes * max(1, count // _TUNED_DEPTH)
-        rows = self._search(query, wanted, probes, subset)
+        if not self.filed.probes:
+            return self.scored(self._search(query, count, load_faiss().SearchParameters(), subset)[1], query)
+        deeper = max(1, count / _TUNED_DEPTH)
+        wanted = max(2 * count, round(self.filed.rescored * deeper))
+        probes = self.index.nlist if subset and subset.is_filter else round(self.filed.probes * deeper)
+        distances, rows = self._scan(query, wanted, probes, subset)
         if len(rows) < count:
-            rows = self._search(query, wanted, self.index.nlist, subset)
+            distances, rows = self._scan(query, wanted, self.index.nlist, subset)
+        if len(rows) > count:  # Only the better half of what a search asks for is likely to become hits.
+            bar = max(distances[count], distances[min(count, max(10, count // 2))] + self.filed.margin)
+            rows = rows[distances <= bar][:wanted]
         return self.scored(rows, query)
 
     def scored(self, rows: np.ndarray, query: np.ndarray) -> Found:
         return rows, cosines(self.vectors(rows), query)
 
-    def _search(self, query: np.ndarray, count: int, probes: int, subset: Subset | None) -> np.ndarray:
-        faiss = load_faiss()
-        options = faiss.SearchParametersIVF() if probes else faiss.SearchParameters()
-        if probes:
-            options.nprobe = min(probes, self.index.nlist)
+    def _scan(self, query: np.ndarray, count: int, probes: int, subset: Subset | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the codes' distances and their rows, closest first. In a long scan, cores share out the cells."""
+        faiss, cells = load_faiss(), self.index.nlist
+        size = self.index.ntotal * self.index.code_size * min(1, probes / cells)
+        parts = max(1, min(CORES, 8, int(size / _BYTES_A_THREAD)))
+
+        def scan(part: int) -> tuple[np.ndarray, np.ndarray]:
+            options = faiss.SearchParametersIVF(nprobe=-(-min(probes, cells) // parts))
+            if parts > 1:
+                own = faiss.IDSelectorRange(cells * part // parts, cells * (part + 1) // parts)
+                options.quantizer_params = among = faiss.SearchParameters(sel=own)  # noqa: F841 (keeps it alive)
+            return self._search(STRETCH * query, count, options, subset)
+
+        if parts == 1:
+            return scan(0)
+        with ThreadPoolExecutor(parts - 1) as threads:
+            others = threads.map(scan, range(1, parts))
+            distances, rows = map(np.concatenate, zip(scan(0), *others, strict=True))
+        order = np.argsort(distances)
+        return distances[order], rows[order]
+
+    def _search(
+        self, query: np.ndarray, count: int, options: Any, subset: Subset | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         if subset:
-            options.sel = selector = faiss.IDSelectorBitmap(subset.bits)  # noqa: F841 (FAISS keeps no reference)
+            options.sel = selector = load_faiss().IDSelectorBitmap(subset.bits)  # noqa: F841 (keeps it alive)
         with one_thread():
-            rows: np.ndarray = self.index.search(query[None], min(count, self.index.ntotal), params=options)[1][0]
-        return rows[rows >= 0]
+            [scores], [rows] = self.index.search(query[None], min(count, self.index.ntotal), params=options)
+        return scores[rows >= 0], rows[rows >= 0]
 
 
 def cosines(vectors: np.ndarray, query: np.ndarray) -> np.ndarray:
@@ -106,7 +136,7 @@ def is_whole(folder: Path, filed: Filed, dimension: int) -> bool:
     return (
         index.is_file()
         and halves.is_file()
-        and index.stat().st_size == filed.index_size
+        and checksum(index) == filed.checksum
         and halves.stat().st_size >= 2 * dimension * filed.count
     )
 

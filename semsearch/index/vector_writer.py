@@ -10,8 +10,9 @@ import numpy as np
 
 from semsearch.encoding.devices import Device
 from semsearch.index import approximate, store
+from semsearch.index.damage import DerivedFileError, checksum
 from semsearch.index.faiss_library import load_faiss
-from semsearch.index.folder import DerivedFileError, flush_to_disk, fresh_name
+from semsearch.index.folder import flush_to_disk, fresh_name
 from semsearch.index.gpu import find_gpu
 from semsearch.index.state import Filed, State
 from semsearch.index.vector_file import BLOCK, map_halves, read_index, widen
@@ -90,13 +91,12 @@ def _finish(folder: Path, state: State, filed: Filed, index: Any, numbers: np.nd
         end = filed.count + start + len(own)
         index.add_with_ids(widen(map_halves(folder / filed.halves, end, state.dimension)[-len(own) :]), own)
     if count > EXACT_PASSAGES and count > _RETUNE_GROWTH * filed.tuned:
-        probes, rescored, recall = approximate.tune(index, folder / filed.halves)
-        filed = replace(filed, probes=probes, rescored=rescored, recall=recall, tuned=count)
+        filed = approximate.tuned(filed, index, folder / filed.halves)
     path = folder / f"{fresh_name('vectors')}.faiss"
     with path.open("wb") as file:  # Through Python, since FAISS overlooks a failure to close the file.
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
     flush_to_disk(path)
-    state.vectors = replace(filed, index=path.name, index_size=path.stat().st_size, count=count, end=state.next_passage)
+    state.vectors = replace(filed, index=path.name, checksum=checksum(path), count=count, end=state.next_passage)
 
 
 def _has_many_deleted(db: sqlite3.Connection, filed: Filed) -> bool:

@@ -19,16 +19,16 @@ class VectorView:
         self, db: sqlite3.Connection, folder: Path, state: State, device: Device, previous: "VectorView | None"
     ) -> None:
         """What has not changed since the `previous` view is taken from it."""
-        self.generation, self._filed, self._end = state.generation, state.vectors, state.next_passage
+        self.generation, self.filed, self._end = state.generation, state.vectors, state.next_passage
         self._fingerprint = state.fingerprint
         self._file: VectorFile | None
         self._copy: GpuCopy | None
-        if previous and (previous._filed, previous._fingerprint) == (state.vectors, state.fingerprint):
+        if previous and (previous.filed, previous._fingerprint) == (state.vectors, state.fingerprint):
             self._file, self._copy = previous._file, previous._copy
             start, blocks = previous._end, [(previous._numbers, previous._tail)]
         else:
-            self._file = VectorFile.open(folder, state.vectors, state.dimension) if state.vectors else None
-            self._copy = GpuCopy(self._file, device) if self._file and self._file.probes else None
+            self._file = VectorFile(folder, state.vectors, state.dimension) if state.vectors else None
+            self._copy = GpuCopy(self._file, device) if self._file and self._file.filed.probes else None
             start = state.vectors.end if state.vectors else 0
             blocks = [(np.empty(0, np.int64), np.empty((0, state.dimension), np.float32))]
         blocks += ((numbers, widen(halves)) for numbers, halves in store.read_halves(db, start))
@@ -39,6 +39,9 @@ class VectorView:
         self._tail: np.ndarray = vectors[alive]
         self._alive = Subset.of(~np.isin(self._file.numbers, deleted), False) if self._file and len(deleted) else None
         self._filtered: tuple[Allowed, Subset] | None = None
+
+    def is_cut(self) -> bool:
+        return bool(self._file and self._file.mapped.have_shrunk())
 
     def nearest(self, query: np.ndarray, count: int, allowed: Allowed | None) -> dict[int, float]:
         """Return the cosines of the closest passages by number, best first."""
@@ -55,7 +58,7 @@ class VectorView:
     def vectors(self, numbers: list[int]) -> np.ndarray:
         """Return the vectors of passages that this generation has."""
         wanted = np.array(numbers, dtype=np.int64)
-        is_new = wanted >= (self._filed.end if self._filed else 0)
+        is_new = wanted >= (self.filed.end if self.filed else 0)
         found = np.empty((len(wanted), self._tail.shape[1]), dtype=np.float32)
         found[is_new] = self._tail[np.searchsorted(self._numbers, wanted[is_new])]
         if self._file:

@@ -21,10 +21,11 @@ from semsearch.encoding.encoder import Encoder
 from semsearch.index import store
 from semsearch.index.binding import bind
 from semsearch.index.chunking import Chunked, whole_passage
-from semsearch.index.database import Database, storage_error, transaction
+from semsearch.index.damage import DerivedFileError
+from semsearch.index.database import Database, give_back_space, storage_error, transaction
 from semsearch.index.embedder import Embedder, Job
-from semsearch.index.folder import DerivedFileError, tidy, writer_lock
-from semsearch.index.keywords import KeywordWriter, open_keywords, write_keywords
+from semsearch.index.folder import tidy, writer_lock
+from semsearch.index.keywords import KeywordWriter, has_much_waste, open_keywords, write_keywords
 from semsearch.index.state import State
 from semsearch.index.store import Entry
 from semsearch.index.vector_file import is_whole
@@ -80,6 +81,7 @@ def writing(
     """Lock the index and mend what a crash or damage left. On success, bring the derived files up to date."""
     try:
         with writer_lock(database.folder, wait), database.connection() as db:
+            database.verify_once(db)
             writer = Writer(db, database.folder, encoder, device)
             try:
                 writer.recover()
@@ -152,7 +154,7 @@ class Writer:
     def recover(self) -> None:
         tidy(self._folder, self.state)  # What a failed run left may be what fills the disk.
         try:
-            self._keywords = KeywordWriter(open_keywords(self._folder, self.state))
+            self._keywords = KeywordWriter(open_keywords(self._folder, self.state)[0])
             if self._keywords.count() > self.state.passages:
                 deleted = [row[0] for row in self.db.execute("SELECT number FROM deleted_passages")]
                 self._keywords.delete(deleted, from_number=self.state.next_passage)
@@ -169,7 +171,9 @@ class Writer:
         if self._changed:  # Otherwise the spares are those of an interrupted run, which may yet go on.
             with transaction(self.db):
                 store.sweep_vectors(self.db)
-            self.db.executescript("PRAGMA incremental_vacuum")
+            if has_much_waste(self._folder, self.state):
+                self.rebuild(keywords=True, vectors=False)
+            give_back_space(self.db)
         self._refresh_vectors()
         tidy(self._folder, self.state)
 
