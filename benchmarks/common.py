@@ -4,11 +4,20 @@ import argparse
 import json
 import multiprocessing
 import re
+import subprocess
+import sys
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
+
+MEASURED_COMMAND = [
+    sys.executable,
+    "-c",
+    "import atexit, sys; from semsearch.cli import main; "
+    "atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr)); main()",
+]
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -33,15 +42,24 @@ def median_seconds(jobs: Sequence[Callable[[], object]], rounds: int) -> list[fl
     return [median(times) for times in seconds]
 
 
-def peak_gigabytes() -> float:
-    """The most memory that this process has held. Linux only; unlike getrusage, it leaves out the parent's."""
-    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e9
+def status_gigabytes(key: str = "VmHWM", process: int | str = "self") -> float:
+    """By default, the most memory that this process has held. Linux only; unlike getrusage, without the parent's."""
+    return _gigabytes(key, Path(f"/proc/{process}/status").read_text())
+
+
+def reported_peak(result: subprocess.CompletedProcess) -> float:
+    """The peak memory of a `MEASURED_COMMAND`."""
+    return _gigabytes("VmHWM", result.stderr)
+
+
+def _gigabytes(key: str, status: str) -> float:
+    return int(re.search(rf"{key}:\s*(\d+)", status)[1]) * 1024 / 1e9
 
 
 def in_own_process(job: Callable, *arguments: object) -> tuple[object, float]:
     """Return a job's result, and its peak memory."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-        return process.submit(job, *arguments).result(), process.submit(peak_gigabytes).result()
+        return process.submit(job, *arguments).result(), process.submit(status_gigabytes).result()
 
 
 def print_header(*names: str) -> None:

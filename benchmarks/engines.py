@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 os.environ |= {"ANONYMIZED_TELEMETRY": "False", "ORT_DISABLE_TELEMETRY": "1", "HF_HUB_OFFLINE": "1"}
+os.environ["LANCEDB_LOG"] = "error"  # It would log two warnings for every hybrid search.
 K = 10
 
 

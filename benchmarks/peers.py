@@ -1,7 +1,6 @@
 """Load and search the same vectors in semsearch, Chroma, LanceDB and txtai; then at a million."""
 
 import json
-import re
 import shutil
 import subprocess
 import sys
@@ -11,7 +10,15 @@ from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import median_seconds, parser, print_header, print_row, read_jsonl
+from benchmarks.common import (
+    MEASURED_COMMAND,
+    median_seconds,
+    parser,
+    print_header,
+    print_row,
+    read_jsonl,
+    reported_peak,
+)
 from benchmarks.sentences import COUNT, sentences, vectors_file
 from semsearch import Encoder
 from semsearch.encoding.whole_texts import unit_rows
@@ -96,25 +103,25 @@ def plot(results: dict) -> None:
     figure.savefig(PLOT, dpi=110)
 
 
-def processes(bench: Bench) -> None:
+def give_model(folder: Path) -> None:
     """The ready vectors are the search model's, so their index is told so, and then answers like any other."""
+    state = (database := Database(folder)).state()
+    bind(state, Encoder(), folder)
+    with database.connection() as db, transaction(db):
+        state.write(db)
+    database.close()
+
+
+def processes(bench: Bench) -> None:
     bench.run("semsearch", bench.corpus(1000))
     folders = [bench.work / f"semsearch-{size}" for size in (1000, MILLION)]
     for folder in folders:
-        state = (database := Database(folder)).state()
-        bind(state, Encoder(), folder)
-        with database.connection() as db, transaction(db):
-            state.write(db)
-        database.close()
-    code = (
-        "import atexit, sys; from semsearch.cli import main; "
-        "atexit.register(lambda: print(open('/proc/self/status').read(), file=sys.stderr)); main()"
-    )
-    command = [sys.executable, "-c", code, "query", "Who plays the guitar?", "--index"]
+        give_model(folder)
+    command = [*MEASURED_COMMAND, "query", "Who plays the guitar?", "--index"]
     jobs = [
         partial(subprocess.run, [*command, folder], check=True, capture_output=True, text=True) for folder in folders
     ]
-    peaks = [int(re.search(r"VmHWM:\s*(\d+)", job().stderr)[1]) * 1024 / 1e9 for job in jobs]
+    peaks = [reported_peak(job()) for job in jobs]
     print_header("a whole `query` process", "seconds", "peak GB")
     for size, seconds, peak in zip((1000, MILLION), median_seconds(jobs, rounds=5), peaks, strict=True):
         print_row(f"{size:,}", f"{seconds:.2f}", f"{peak:.2f}")

@@ -8,7 +8,7 @@ import time
 import numpy as np
 
 import semsearch
-from benchmarks.common import in_own_process, parser, peak_gigabytes, print_header, print_row
+from benchmarks.common import in_own_process, parser, print_header, print_row, status_gigabytes
 from semsearch.encoding import SENTENCE_MODEL
 
 BATCH_SIZE, RATE = 16, 2e-5
@@ -50,7 +50,7 @@ def measure(trainer, rows, dev, test):
     register_optimizer_step_post_hook(lambda *_: times.append(time.perf_counter()))
     with tempfile.TemporaryDirectory() as folder:
         model = trainer(rows, dev, folder)
-        peak = peak_gigabytes()
+        peak = status_gigabytes()
         metrics = EmbeddingSimilarityEvaluator(*zip(*(row.values() for row in test), strict=True))(model)
     return BATCH_SIZE / np.sort(np.diff(times))[:-1].mean(), peak, metrics["spearman_cosine"]
 

@@ -1,11 +1,14 @@
 import os
+import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from semsearch import Index
-from tests.helpers import HANDBOOK, MINILM, build_tiny_model
+from semsearch.sources.formats import read_parts
+from semsearch.sources.rows import Columns
+from tests.helpers import HANDBOOK, MINILM, build_tiny_model, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -14,8 +17,11 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session", autouse=True)
 def cache(tmp_path_factory):
     """Export afresh, unless SEMSEARCH_CACHE names a folder to keep the exports in between runs."""
-    os.environ.setdefault("SEMSEARCH_CACHE", str(tmp_path_factory.mktemp("cache")))
-    os.environ.pop("SEMSEARCH_INDEX", None)
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    os.environ.setdefault("SEMSEARCH_CACHE", str(shared / "cache"))
+    for name in ("SEMSEARCH_INDEX", "SEMSEARCH_TOKEN"):
+        os.environ.pop(name, None)
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +35,36 @@ def data():
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     return build_tiny_model(tmp_path_factory.mktemp("models") / "tiny")
+
+
+@pytest.fixture(scope="session")
+def other_tiny_model(tmp_path_factory):
+    return build_tiny_model(tmp_path_factory.mktemp("models") / "other", dense=False)
+
+
+@pytest.fixture
+def read(tmp_path):
+    """Read a file that is one document, after writing it if its content is given."""
+
+    def read(name, content=None):
+        if content is not None:
+            write(tmp_path, {name: content})
+        [part] = read_parts(tmp_path / name, Columns())
+        return part.extract
+
+    return read
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, which asks for nothing on the network by itself."""
+    from playwright.sync_api import sync_playwright
+
+    if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
+        pytest.skip("Chromium is not installed")
+    quiet = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=program, args=quiet)
 
 
 @pytest.fixture

@@ -3,6 +3,7 @@ import os
 import random
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -30,6 +31,10 @@ def ids(hits):
     return [hit.id for hit in hits]
 
 
+def outline(extract):
+    return [(heading.level, heading.title) for heading in extract.layout.headings]
+
+
 def filler(sentences, seed=0):
     """Dull sentences, all different, that answer no test's question."""
     rng = random.Random(seed)
@@ -55,6 +60,26 @@ def run_json(*arguments, **options):
     result = run(*arguments, "--json", **options)
     assert result.returncode == 0, result.stderr
     return [json.loads(line) for line in result.stdout.splitlines()]
+
+
+@contextmanager
+def running(*arguments, env=None):
+    """Keep a command running, with pipes for what it prints."""
+    command = [sys.executable, "-m", "semsearch", *map(str, arguments)]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8"}
+    with subprocess.Popen(command, env=os.environ | (env or {}), **pipes) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def serving(index, *options, env=None):
+    with running("serve", "--index", index, "--port", 0, *options, env=env) as process:
+        line = next(line for line in process.stderr if line.startswith(("Serving", "Error", "Traceback")))
+        assert line.startswith("Serving"), line + process.stderr.read()
+        yield line.split()[-1], process
 
 
 def pdf_bytes(pages, bookmarks=()):

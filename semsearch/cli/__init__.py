@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from semsearch.cli import evaluating, indexing, mining, searching, training
+from semsearch.cli import evaluating, indexing, mining, searching, serving, training
 from semsearch.cli.output import Notices, printable
 from semsearch.errors import SemsearchError, first_line
 
@@ -31,6 +31,8 @@ app.command()(mining.cluster)
 app.command()(mining.classify)
 app.command()(mining.similarity)
 app.command()(mining.embed)
+app.command()(serving.serve)
+app.command()(serving.mcp)
 
 
 def main() -> None:
@@ -44,7 +46,7 @@ def main() -> None:
     if hasattr(sys.stdout, "reconfigure"):  # Windows pipes default to a code page that lacks most scripts.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     try:
-        app()
+        app(prog_name="semsearch")
     except SemsearchError as error:
         sys.exit(f"Error: {printable(str(error))}")
     except OSError as error:

@@ -1,7 +1,9 @@
 """The commands that fill an index and look after it."""
 
+import sys
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Option
@@ -21,6 +23,7 @@ from semsearch.cli.output import counted, notice, print_columns, print_json
 
 if TYPE_CHECKING:
     from semsearch.index.registry import Skipped
+    from semsearch.index.sync import SyncReport
 
 _SKIPS_SHOWN = 20
 
@@ -40,6 +43,7 @@ def index(
     include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only such files. Repeatable.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Leave out such files. Repeatable.")] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Report what would change, and write nothing.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Stay, and sync again whenever a source changes.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Dask scheduler's workers.")] = None,
     path: IndexOption = DEFAULT_INDEX,
     device: DeviceOption = "auto",
@@ -53,30 +57,27 @@ def index(
     from semsearch.index.sync import check_sources, preview_new
 
     sources, options = sources or [], Options(text, id, name, include, exclude)
+    if watch and dry_run:
+        raise BadParameter("Give either --watch or --dry-run.")
     is_new = bool(sources) and not is_index(path.expanduser())
     if is_new and dry_run:
-        report = preview_new(sources, options)
-    else:
-        if is_new:  # A mistyped source should cost no download, and leave no empty index behind.
-            check_sources(sources, options)
-            opened = semsearch.Index.create(
-                path,
-                model,
-                exist_ok=True,
-                device=device,
-                precision=precision,
-                trust_remote_code=trust_remote_code,
+        return _print_report(preview_new(sources, options), json, dry_run)
+    if is_new:  # A mistyped source should cost no download, and leave no empty index behind.
+        check_sources(sources, options)
+    open_index = partial(semsearch.Index.create, model=model, exist_ok=True) if is_new else semsearch.Index.open
+    with open_index(path, device=device, precision=precision, trust_remote_code=trust_remote_code) as opened:
+        asked = asdict(options) | {"model": model, "scheduler": scheduler}
+        if not watch:
+            return _print_report(opened.sync(*sources, **asked, dry_run=dry_run), json, dry_run)
+        told: set[Skipped] = set()
+        for number, report in enumerate(opened.watch(*sources, **asked)):
+            _print_report(
+                report if json else replace(report, skipped=[s for s in report.skipped if s not in told]), json
             )
-        else:
-            opened = semsearch.Index.open(path, device=device, precision=precision, trust_remote_code=trust_remote_code)
-        with opened:
-            report = opened.sync(*sources, **asdict(options), model=model, dry_run=dry_run, scheduler=scheduler)
-    if json:
-        print_json(asdict(report))
-        return
-    _print_skipped(report.skipped)
-    counts = ", ".join(f"{getattr(report, kind):,} {kind}" for kind in ("added", "updated", "removed", "unchanged"))
-    print(f"Dry run: {counts}." if dry_run else f"Documents: {counts}. Embedded {counted(report.embedded, 'passage')}.")
+            told.update(report.skipped)
+            if not number:
+                notice("Watching for changes. Ctrl-C stops.")
+    return None
 
 
 def remove(
@@ -127,6 +128,17 @@ def info(
             *(("Skipped", f"{skipped.path}: {skipped.reason}") for skipped in found.skipped),
         ]
     )
+
+
+def _print_report(report: "SyncReport", json: bool, dry_run: bool = False) -> None:
+    if json:
+        print_json(asdict(report))
+    else:
+        _print_skipped(report.skipped)
+        counts = ", ".join(f"{getattr(report, kind):,} {kind}" for kind in ("added", "updated", "removed", "unchanged"))
+        work = f"Embedded {counted(report.embedded, 'passage')}."
+        print(f"Dry run: {counts}." if dry_run else f"Documents: {counts}. {work}")
+    sys.stdout.flush()
 
 
 def _print_skipped(skipped: Sequence["Skipped"]) -> None:

@@ -16,12 +16,10 @@ from semsearch.encoding.devices import Hardware
 from semsearch.encoding.encoder import Encoder
 from semsearch.encoding.models import Model, model_files
 from semsearch.encoding.whole_texts import Advance, Role
-from semsearch.errors import SemsearchError, first_line
+from semsearch.errors import SemsearchError, first_line, needing_extra
 
-try:
+with needing_extra("cluster"):
     import distributed
-except ImportError as error:
-    raise SemsearchError("--scheduler needs Dask. Install it with `pip install 'semsearch[cluster]'`.") from error
 
 log = logging.getLogger(__name__)
 

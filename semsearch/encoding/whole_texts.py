@@ -13,7 +13,8 @@ from semsearch.progress import progress_bar
 
 Role = Literal["text", "query", "document"]
 Advance = Callable[[int], object]
-_BLOCK = 8192  # Texts tokenised at a time.
+_BLOCK_TEXTS, _BLOCK_CHARACTERS = 8192, 1_000_000  # Tokenised at a time.
+_HUGE = 500_000
 
 
 class NotFiniteError(SemsearchError):
@@ -41,9 +42,8 @@ class WholeTextEncoder(ABC):
             raise SemsearchError(f"The role must be text, query or document, not {role!r}.")
         vectors = np.empty((len(texts), self.dimension), dtype=np.float32)
         with progress_bar("Embedding", len(texts), "text", shown=progress) as bar:
-            for start in range(0, len(texts), _BLOCK):
-                block = list(texts[start : start + _BLOCK])
-                vectors[start : start + _BLOCK] = self._encode(block, role, exact, bar.update)
+            for block in _blocks(texts):
+                vectors[block] = self._encode(list(texts[block]), role, exact, bar.update)
         if not np.isfinite(vectors).all():
             raise NotFiniteError(f"{self.name} gave vectors that are not finite. Use another model.")
         return vectors
@@ -71,19 +71,23 @@ class WholeTextEncoder(ABC):
         """Return unit vectors for texts that are within the limit."""
 
     def _tokenised(self, texts: Sequence[str]) -> Iterator[Any]:
-        for start in range(0, len(texts), _BLOCK):
-            yield from self.tokenizer.encode_batch_fast(texts[start : start + _BLOCK], add_special_tokens=False)
+        for block in _blocks(texts):
+            yield from self.tokenizer.encode_batch_fast(texts[block], add_special_tokens=False)
 
     def _encode(self, texts: list[str], role: Role, exact: bool, advance: Advance) -> np.ndarray:
-        encodings = self.tokenizer.encode_batch_fast([self.prompts[role] + text for text in texts])
+        is_huge = [len(text) > _HUGE for text in texts]  # Tokenising takes a hundred times a text's size in memory.
+        inputs = ["" if huge else self.prompts[role] + text for text, huge in zip(texts, is_huge, strict=True)]
+        encodings = self.tokenizer.encode_batch_fast(inputs)
         fits = np.array([len(e) <= self.max_tokens or len(t) < 2 for e, t in zip(encodings, texts, strict=True)])
+        fits &= ~np.array(is_huge)
         vectors = np.empty((len(texts), self.dimension), dtype=np.float32)
         if len(rows := np.flatnonzero(fits)):
             vectors[rows] = self._run([texts[r] for r in rows], [encodings[r] for r in rows], role, exact, advance)
         if len(rows := np.flatnonzero(~fits)):
-            parts = [_cut(texts[row], len(encodings[row]) // self.room(role) + 1) for row in rows]
+            counts = (len(texts[r]) // _HUGE if is_huge[r] else len(encodings[r]) // self.room(role) for r in rows)
+            parts = [_cut(texts[row], count + 1) for row, count in zip(rows, counts, strict=True)]
             flat = [part for text in parts for part in text]
-            weighted = self._encode(flat, role, exact, lambda _: None) * np.array([[len(part)] for part in flat])
+            weighted = self.encode(flat, role, exact=exact, progress=False) * np.array([[len(part)] for part in flat])
             vectors[rows] = unit_rows(np.add.reduceat(weighted, np.cumsum([0, *map(len, parts[:-1])])))
             advance(len(rows))
         return vectors
@@ -93,6 +97,15 @@ def unit_rows(vectors: np.ndarray) -> np.ndarray:
     """Scale each row to length one, so that inner product equals cosine. A zero row stays zero."""
     lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
     return np.asarray(vectors / np.where(lengths == 0, 1, lengths), dtype=np.float32)
+
+
+def _blocks(texts: Sequence[str]) -> Iterator[slice]:
+    start = size = 0
+    for end, text in enumerate(texts, 1):
+        size += len(text)
+        if end == len(texts) or end - start == _BLOCK_TEXTS or size >= _BLOCK_CHARACTERS:
+            yield slice(start, end)
+            start, size = end, 0
 
 
 def _cut(text: str, parts: int) -> list[str]:

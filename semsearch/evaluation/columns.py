@@ -3,7 +3,9 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
+from semsearch.arguments import listed
 from semsearch.errors import SemsearchError
 from semsearch.sources.grid import column_key
 from semsearch.sources.rows import share_of_words
@@ -55,7 +57,7 @@ class Found:
 
 def find_columns(table: Table, hints: Hints) -> Found:
     """Go by the user's word, then by the usual names, then by what is left. Never guess between two."""
-    negatives = [table.require(name) for name in _listed(hints.negative)]
+    negatives = [table.require(name) for name in listed(hints.negative)]
     anchor, partner, score, label = (
         table.require(name) if name else None for name in (hints.anchor, hints.positive, hints.score, hints.label)
     )
@@ -117,7 +119,7 @@ def _refuse_unread_verdicts(table: Table, others: list[str], partner: str) -> No
 def _is_id(table: Table, name: str) -> bool:
     if _ID.fullmatch(name):
         return True
-    first = [cell_text(row.get(name)) for row in table.rows[:20]]
+    first = [cell_text(row.get(name)) for row in islice(table.rows, 20)]
     return any(first == [str(number) for number in range(start, start + len(first))] for start in (0, 1))
 
 
@@ -127,10 +129,6 @@ def _values(table: Table, name: str) -> set[str]:
 
 def _matching(names: list[str], pattern: re.Pattern[str]) -> list[str]:
     return [name for name in names if pattern.fullmatch(column_key(name))]
-
-
-def _listed(names: Sequence[str]) -> Sequence[str]:
-    return [names] if isinstance(names, str) else names
 
 
 def _ambiguous(table: Table, problem: str) -> SemsearchError:

@@ -16,8 +16,8 @@ from semsearch.evaluation.examples import default_model
 from semsearch.evaluation.measures import measure
 from semsearch.evaluation.retrieval import retrieval_metrics
 from semsearch.evaluation.splits import open_data
+from semsearch.index.asking import Mode
 from semsearch.index.index import Index
-from semsearch.index.search import Mode
 from semsearch.sources.tables import Data
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from semsearch.evaluation.beir import Retrieval
 from semsearch.evaluation.ranking import DEPTH, ranking_metrics
+from semsearch.index.asking import Mode
 from semsearch.index.index import Index
-from semsearch.index.search import Mode
 
 
 def retrieval_metrics(index: Index, data: Retrieval, mode: Mode) -> dict[str, float]:

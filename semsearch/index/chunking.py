@@ -14,6 +14,7 @@ TARGET_TOKENS = 256
 """Paragraphs are joined up to this size. A longer one stays whole as long as the model can read it."""
 _FRAGMENT_TOKENS = 24
 _LONGEST_HEADING = 300
+_WINDOW = 500_000
 _CHARACTERS_PER_TOKEN = 16  # More means an unbroken string that the tokenizer gave up on.
 _BOUNDARIES = [
     re.compile(r"\n[^\S\n]*\n"),
@@ -73,7 +74,11 @@ def chunk(extract: Extract, count: CountTokens, room: int) -> list[Passage]:
         first_context = _context([h for h in trail if h.offset < start or not h.level], count, room)
         context = _context(trail, count, room)
         limit = room - max(count([context, first_context])) - 2
-        spans = _join(text, list(_split(text, start, end, count, limit)), min(TARGET_TOKENS, limit))
+        spans = [
+            span
+            for window in _windows(text, start, end)
+            for span in _join(text, list(_split(text, *window, count, limit)), min(TARGET_TOKENS, limit))
+        ]
         heading = trail[-1].title[:_LONGEST_HEADING] if trail else None
         for span in _absorb_fragments(spans, body, limit):
             found.append((span, heading, first_context if span.start < body or span is spans[0] else context))
@@ -110,9 +115,19 @@ def _sections(extract: Extract) -> Iterator[tuple[int, int, int, list[Heading]]]
             start = end
 
 
+def _windows(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
+    """Divide a huge section, so that there is never a span in memory for each of its words."""
+    while end - start > 2 * _WINDOW:
+        gaps = (boundary.search(text, start + _WINDOW, start + 2 * _WINDOW) for boundary in _BOUNDARIES)
+        cut = next((gap.end() for gap in gaps if gap), start + 2 * _WINDOW)
+        yield start, cut
+        start = cut
+    yield start, end
+
+
 def _context(trail: list[Heading], count: CountTokens, room: int) -> str:
     """Keep as many of the innermost headings as fit in an eighth of the model's room."""
-    titles = list(dict.fromkeys(heading.title for heading in trail))
+    titles = list(dict.fromkeys(heading.title[: room * _CHARACTERS_PER_TOKEN] for heading in trail))
     while titles and count([context := " > ".join(titles) + "\n\n"])[0] > room // 8:
         titles.pop(0)
     return context if titles else ""

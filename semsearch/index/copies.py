@@ -8,6 +8,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 _SKETCH_SIZE = 128
+_KEYS = 12  # Copies all but certainly share one of their first hashes, so no others are compared.
 _SAMPLE = 100_000
 _SHINGLE = 12
 _SHARED = 0.6  # Page headers, link targets and markup make up the rest.
@@ -25,10 +26,28 @@ def sketch(text: str) -> bytes:
     return np.unique(hashes)[:_SKETCH_SIZE].astype("<u4").tobytes()
 
 
-def is_copy(path: str, own: bytes, other_path: str, other: bytes) -> bool:
-    """Two files of one format are versions, whose small differences may be what is searched for."""
-    if PurePosixPath(path).suffix.lower() == PurePosixPath(other_path).suffix.lower():
+class Originals:
+    """The files that a ranking has shown so far."""
+
+    def __init__(self) -> None:
+        self._paths: set[str] = set()
+        self._by_suffix: dict[str, dict[int, list[list[int]]]] = {}
+
+    def is_copy(self, path: str, own: bytes) -> bool:
+        """Two files of one format are versions, whose small differences may be what is searched for."""
+        if path in self._paths:
+            return False
+        suffix, hashes = PurePosixPath(path).suffix.lower(), np.frombuffer(own, dtype="<u4").tolist()
+        for kind, files in self._by_suffix.items():
+            near = (other for key in hashes[:_KEYS] for other in files.get(key, ())[:_KEYS])
+            if kind != suffix and any(_is_alike(hashes, other) for other in near):
+                return True
+        self._paths.add(path)
+        for key in hashes[:_KEYS]:
+            self._by_suffix.setdefault(suffix, {}).setdefault(key, []).append(hashes)
         return False
-    mine, theirs = (set(np.frombuffer(data, dtype="<u4").tolist()) for data in (own, other))
-    sample = sorted(mine | theirs)[:_SKETCH_SIZE]
-    return len(mine.intersection(theirs, sample)) >= _SHARED * len(sample)
+
+
+def _is_alike(mine: list[int], theirs: list[int]) -> bool:
+    sample = sorted({*mine, *theirs})[:_SKETCH_SIZE]
+    return len(set(mine).intersection(theirs, sample)) >= _SHARED * len(sample)

@@ -4,7 +4,7 @@ import json
 import os
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from semsearch.errors import SemsearchError, first_line
@@ -18,26 +18,21 @@ _QUICKLY_VERIFIED = 30_000_000
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
+class StorageError(SemsearchError):
+    """The fault lies with the index's files, and not with what was asked of them."""
+
+
 class Database:
     """Lends out connections, one to a thread at a time."""
 
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
-        self._idle: list[sqlite3.Connection] = []
+        self.folder, self._path = folder, folder / INDEX_FILE
+        self.identity: int | None = None
+        """Changes when the index is deleted and another is put in its place."""
+        self._idle: list[tuple[int, sqlite3.Connection]] = []
         self._closed = self._is_verified = False
-        if not (folder / INDEX_FILE).is_file():
-            raise SemsearchError(
-                f"There is no index at {folder}. Make one with `semsearch index FOLDER`, or name another with --index."
-            )
-        with self.connection() as db:
-            if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise self.damaged("it is not a semsearch database")
-            version = db.execute("PRAGMA user_version").fetchone()[0]
-        if version > FORMAT_VERSION:
-            raise SemsearchError(
-                f"The index at {folder} has format {version}, and this semsearch reads up to "
-                f"{FORMAT_VERSION}. Upgrade semsearch."
-            )
+        with self.connection():
+            pass
 
     @contextmanager
     def connection(self) -> Iterator[sqlite3.Connection]:
@@ -45,15 +40,16 @@ class Database:
         if self._closed:
             raise SemsearchError(f"The index at {self.folder} is closed. Open it again with Index.open.")
         try:
+            identity, db, is_frozen = self._borrow()
             try:
-                db, is_frozen = self._idle.pop(), False
-            except IndexError:
-                db, is_frozen = _connect(self.folder / INDEX_FILE)
-            try:
+                if identity != self.identity:
+                    self._check_format(db)
+                    self.identity, self._is_verified = identity, False
                 yield db
             finally:
                 db.rollback()
-                db.close() if is_frozen else self._idle.append(db)  # A frozen one would never see a later commit.
+                # A frozen connection would never see a later commit.
+                db.close() if is_frozen or self._closed else self._idle.append((identity, db))
         except (UnicodeDecodeError, json.JSONDecodeError) as error:  # SQLite does not check what a cell holds.
             raise self.damaged("a stored value is garbled") from error
         except sqlite3.DatabaseError as error:
@@ -74,20 +70,45 @@ class Database:
 
     def verify_once(self, db: sqlite3.Connection) -> None:
         """Look for damage before writing, where that takes no time. In a large file it shows when it is read."""
-        if not self._is_verified and (self.folder / INDEX_FILE).stat().st_size <= _QUICKLY_VERIFIED:
+        if not self._is_verified and self._path.stat().st_size <= _QUICKLY_VERIFIED:
             self.verify(db, "quick_check")
         self._is_verified = True
 
-    def damaged(self, cause: str) -> SemsearchError:
-        return SemsearchError(
-            f"{self.folder / INDEX_FILE} is damaged ({cause}), and has been left as it is. "
+    def damaged(self, cause: str) -> StorageError:
+        return StorageError(
+            f"{self._path} is damaged ({cause}), and has been left as it is. "
             "Restore it from a backup, or index the sources again into another folder."
         )
 
     def close(self) -> None:
         self._closed = True
         while self._idle:
-            self._idle.pop().close()
+            self._idle.pop()[1].close()
+
+    def _borrow(self) -> tuple[int, sqlite3.Connection, bool]:
+        try:
+            identity = self._path.stat().st_ino
+        except (FileNotFoundError, NotADirectoryError) as error:
+            raise StorageError(
+                f"There is no index at {self.folder}. Make one with `semsearch index FOLDER`, "
+                "or name another with --index."
+            ) from error
+        except OSError as error:
+            raise storage_error(self.folder, error) from error
+        with suppress(IndexError):
+            while (idle := self._idle.pop())[0] != identity:
+                idle[1].close()
+            return *idle, False
+        return identity, *_connect(self._path)
+
+    def _check_format(self, db: sqlite3.Connection) -> None:
+        if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+            raise self.damaged("it is not a semsearch database")
+        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+            raise StorageError(
+                f"The index at {self.folder} has format {version}, and this semsearch reads up to "
+                f"{FORMAT_VERSION}. Upgrade semsearch."
+            )
 
 
 def create_database(folder: Path, state: State) -> None:
@@ -125,8 +146,8 @@ def give_back_space(db: sqlite3.Connection) -> None:
     )
 
 
-def storage_error(folder: Path, error: Exception) -> SemsearchError:
-    return SemsearchError(
+def storage_error(folder: Path, error: Exception) -> StorageError:
+    return StorageError(
         f"Cannot use the index at {folder}: {first_line(error)}. Check its permissions and the free "
         "disk space; what was committed is safe."
     )

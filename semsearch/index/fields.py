@@ -10,13 +10,15 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from semsearch.arguments import listed
 from semsearch.errors import SemsearchError
 from semsearch.sources.document import valid_unicode
 from semsearch.sources.grid import column_key
 
 _SIGNS = {"$eq": "=", "$ne": "!=", "$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+_FEW = 50
 _CONDITION = re.compile(r"(.+?)(!=|>=|<=|==|=|>|<)(.*)", re.DOTALL)
-_NUMBER = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_NUMBER = re.compile(r"[-+]?([0-9]++\.?[0-9]*+|\.[0-9]+)([eE][-+]?[0-9]+)?")
 
 Where = Mapping[str, Any] | Sequence[str] | str
 """`{"year": {"$gte": 2025}}`, or conditions as the command line takes them: `["year>=2025"]`."""
@@ -51,10 +53,19 @@ def field_rows(value: Any, name: str = "") -> Iterator[tuple[str, str, float | N
         yield valid_unicode(name), *_text_and_number(value)
 
 
+def field_values(db: sqlite3.Connection) -> dict[str, list[str]]:
+    found = {}
+    for (name,) in db.execute("SELECT DISTINCT name FROM fields LIMIT 1000").fetchall():
+        rows = db.execute("SELECT DISTINCT text FROM fields WHERE name = ? AND text > '' LIMIT ?", [name, _FEW + 1])
+        values = [text for (text,) in rows]
+        found[name] = values if len(values) <= _FEW and all(len(text) < 100 for text in values) else []
+    return found
+
+
 def parse_where(where: Where | None) -> list[Condition]:
     if isinstance(where, Mapping):
         return [condition for field, test in where.items() for condition in _from_operators(field, test)]
-    return [_from_text(text) for text in ([where] if isinstance(where, str) else where or [])]
+    return [_from_text(text) for text in listed(where)]
 
 
 def matching_passages(db: sqlite3.Connection, conditions: list[Condition], path: str | None) -> np.ndarray:

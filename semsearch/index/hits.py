@@ -3,14 +3,14 @@
 import json
 import sqlite3
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from semsearch.index import store
-from semsearch.index.copies import is_copy
+from semsearch.index.copies import Originals
 from semsearch.index.fields import Allowed
 
 DIGITS = 6
@@ -44,6 +44,7 @@ class Limits:
     min_similarity: float | None
     allowed: Allowed | None
     """The passages that pass the filters. None if there are no filters."""
+    left_out: Collection[int] = ()
 
 
 class Scored(NamedTuple):
@@ -84,7 +85,11 @@ def ranked(db: sqlite3.Connection, scored: Scored, limits: Limits) -> Iterator[C
             "JOIN passages ON passages.number = value JOIN documents ON documents.number = document",
             [json.dumps(numbers[start:end])],
         )
-        part = (Candidate(scores[start + at], cosines[start + at], *row) for at, *row in rows)
+        part = (
+            Candidate(scores[start + at], cosines[start + at], *row)
+            for at, *row in rows
+            if row[0] not in limits.left_out
+        )
         yield from sorted(part, key=lambda candidate: candidate.rank)
         start = end
 
@@ -93,17 +98,15 @@ def choose(candidates: Iterable[Candidate], limits: Limits) -> list[Candidate]:
     """Take the first k. A better hit's copy in another format comes only after everything else."""
     chosen: list[Candidate] = []
     copies: list[Candidate] = []
-    files: dict[str, bytes] = {}
+    originals = Originals()
     counts: Counter[str] = Counter()
     for candidate in candidates:
         counts[candidate.id] += 1
         if 0 < limits.per_document < counts[candidate.id]:
             continue
-        if candidate.sketch and candidate.path not in files:
-            if any(is_copy(candidate.path, candidate.sketch, *file) for file in files.items()):
-                copies.append(candidate)
-                continue
-            files[candidate.path] = candidate.sketch
+        if candidate.sketch and originals.is_copy(candidate.path, candidate.sketch):
+            copies.append(candidate)
+            continue
         chosen.append(candidate)
         if len(chosen) == limits.k:
             return chosen

@@ -1,30 +1,35 @@
 """The front door: an index of documents that can be searched."""
 
+import logging
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from semsearch.encoding import RERANK_MODEL, SEARCH_MODEL
 from semsearch.encoding.devices import Device, Hardware, Precision
 from semsearch.errors import SemsearchError
 from semsearch.index import library, store
+from semsearch.index.asking import Mode, check_counts, clean_query, usable_mode
 from semsearch.index.contents import Contents, read_contents
 from semsearch.index.creation import create_index, is_index, refuse_occupied
 from semsearch.index.database import Database
-from semsearch.index.fields import Where, parse_where
+from semsearch.index.fields import Where, field_values, parse_where
 from semsearch.index.hits import Hit, Limits
 from semsearch.index.info import Info, describe
 from semsearch.index.loader import ModelLoader
-from semsearch.index.registry import Options
-from semsearch.index.search import Mode, search
+from semsearch.index.registry import Options, Source, known_sources, resolve_sources
+from semsearch.index.search import search, similar
 from semsearch.index.snapshots import Snapshot, Snapshots
 from semsearch.index.sync import SyncReport, plan, preview
+from semsearch.index.watching import Watcher
 from semsearch.index.writer import Writer, writing
 from semsearch.progress import progress_bar
-from semsearch.sources.document import Document, valid_unicode
+from semsearch.sources.document import Document
+
+log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -104,7 +109,7 @@ class Index:
         `model`, all stored text is embedded again first, and the old vectors answer until that is done.
         With the address of a Dask `scheduler`, its workers do the embedding.
         """
-        options = Options(_listed(text), id, name, _listed(include), _listed(exclude))
+        options = Options.of(text, id, name, include, exclude)
         if dry_run:
             with self._database.connection() as db:
                 return preview(db, sources, options)
@@ -122,6 +127,27 @@ class Index:
                     writer.apply(sync.changes(), bar.update)
             report.embedded = writer.embedded
         return report
+
+    def watch(self, *sources: PathLike, **options: Any) -> Iterator[SyncReport]:
+        """Sync as `sync` does, and again whenever a source has changed, for as long as the reports are taken.
+
+        After the first sync, a failure is logged, and the source is tried again at its next change.
+        """
+        with self._database.connection() as db:
+            asked = Options.of(*map(options.get, ("text", "id", "name", "include", "exclude")))
+            first = resolve_sources(db, sources, asked)
+        watcher, names = Watcher(first), {source.name for source in first}
+        yield self.sync(*sources, **options)
+
+        def watched() -> list[Source]:
+            with self._database.connection() as db:
+                return [source for source in known_sources(db) if not sources or source.name in names]
+
+        for source in watcher.changed(watched):
+            try:
+                yield self.sync(source.location, name=source.options.name, scheduler=options.get("scheduler"))
+            except SemsearchError as error:
+                log.warning("%s", error)
 
     def add(self, documents: Iterable[Document], vectors: Any = None) -> None:
         """Add documents, replacing any earlier ones with their ids. When this returns, they are on disk."""
@@ -192,10 +218,9 @@ class Index:
             raise SemsearchError("search_many takes a list of queries. For one, use search.")
         if texts is None and (vectors is None or rerank or mode == "keyword"):
             raise SemsearchError("This search needs the text of a query.")
-        queries = [""] * len(vectors) if texts is None else [_query(text) for text in texts]
-        if k < 0 or per_document < 0:
-            raise SemsearchError("k and per_document cannot be negative.")
-        mode = _usable_mode(mode, has_text=texts is not None, has_vector=vectors is not None or self._has_any_model)
+        queries = [""] * len(vectors) if texts is None else [clean_query(text) for text in texts]
+        check_counts(k, per_document)
+        mode = usable_mode(mode, has_text=texts is not None, has_vector=vectors is not None or self._has_any_model)
         if min_similarity is not None and mode == "keyword":
             raise SemsearchError("A keyword search has no similarity. Leave out --min-similarity, or change --mode.")
         conditions = parse_where(where)
@@ -216,6 +241,37 @@ class Index:
             ]
 
         return self._snapshots.read(answer, vectors=mode != "keyword", keywords=mode != "dense")
+
+    def similar(
+        self,
+        id: str,
+        k: int = 10,
+        *,
+        start: int | None = None,
+        where: Where | None = None,
+        path: str | None = None,
+        per_document: int = 1,
+    ) -> list[Hit]:
+        """Return other documents' passages that are like a document, or like its passage at the offset `start`."""
+        check_counts(k, per_document)
+        conditions = parse_where(where)
+
+        def answer(snapshot: Snapshot) -> list[Hit]:
+            limits = Limits(k, per_document, None, self._snapshots.allowed(snapshot, conditions, path))
+            return similar(snapshot, id, start, limits)
+
+        return self._snapshots.read(answer, vectors=True, keywords=False)
+
+    def warm_up(self) -> None:
+        """Load the model and open the search files now, so that the first search need not."""
+        self.search("warm", 1)
+        if self._has_any_model:
+            self._models.encoder(self._database.state()).encode(["warm"], "query")
+
+    def fields(self) -> dict[str, list[str]]:
+        """Return the names that `where` takes, each with its values if they are few."""
+        with self._database.connection() as db:
+            return field_values(db)
 
     def contents(self) -> Contents:
         """Return every document, each with one vector."""
@@ -262,22 +318,3 @@ class Index:
         if state.revision and name == state.model and not Path(name).is_dir():
             return True
         return self._models.resolve(name).fingerprint == state.fingerprint
-
-
-def _listed(values: Sequence[str] | None) -> list[str] | None:
-    return None if values is None else [values] if isinstance(values, str) else list(values)
-
-
-def _query(text: str) -> str:
-    if not isinstance(text, str) or not text.strip():
-        raise SemsearchError("The query is empty. Give some text to search for.")
-    return valid_unicode(text).strip()
-
-
-def _usable_mode(mode: Mode, has_text: bool, has_vector: bool) -> Mode:
-    """Hybrid search uses whichever sides it has."""
-    if mode not in get_args(Mode):
-        raise SemsearchError(f"The mode must be hybrid, dense or keyword, not {mode!r}.")
-    if mode == "hybrid" and not (has_text and has_vector):
-        return "keyword" if has_text else "dense"
-    return mode

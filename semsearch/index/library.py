@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from semsearch.arguments import listed
 from semsearch.encoding.whole_texts import unit_rows
 from semsearch.errors import SemsearchError
 from semsearch.index import store
@@ -15,8 +16,14 @@ from semsearch.index.state import State
 from semsearch.index.store import Entry
 from semsearch.index.writer import Change, Delete, Note, Put
 from semsearch.sources.document import Document, Extract, Layout, valid_unicode
+from semsearch.sources.limits import TEXT_BYTES
 
 _NO_LAYOUT = Layout()
+
+
+class NoDocumentError(SemsearchError):
+    def __init__(self, id: str) -> None:
+        super().__init__(f"No document has the id {id!r}. Search again, and use the id of a hit.")
 
 
 def additions(db: sqlite3.Connection, state: State, documents: Iterable[Document], vectors: Any) -> list[Put]:
@@ -58,7 +65,7 @@ def outside_vectors(state: State, vectors: Any, count: int) -> np.ndarray:
 
 
 def removal(db: sqlite3.Connection, ids: Iterable[str]) -> Delete:
-    wanted = [valid_unicode(str(id)) for id in ([ids] if isinstance(ids, str) else ids)]
+    wanted = [valid_unicode(str(id)) for id in listed(ids)]
     found = store.find_documents(db, wanted)
     for id in wanted:
         if id not in found:
@@ -95,6 +102,8 @@ def _entry(document: Document, needs_text: bool) -> Entry:
         raise SemsearchError(f"A document's id must be a string that is not empty, not {document.id!r}.")
     if not isinstance(document.text, str) or (needs_text and not document.text.strip()):
         raise SemsearchError(f"The document {document.id!r} has no text.")
+    if len(document.text) > TEXT_BYTES:
+        raise SemsearchError(f"The document {document.id!r} has over {TEXT_BYTES:,} characters. Divide it.")
     if not (document.metadata is None or isinstance(document.metadata, Mapping)):
         raise SemsearchError(f"The metadata of {document.id!r} must be a dict.")
     return Entry(document.id, Extract(valid_unicode(document.text), _NO_LAYOUT, document.metadata or {}))

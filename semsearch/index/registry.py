@@ -7,12 +7,15 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
+from semsearch.arguments import listed
 from semsearch.errors import SemsearchError
 from semsearch.index.writer import Note
 from semsearch.sources.files import existing_path
 from semsearch.sources.rows import Columns
 from semsearch.sources.tables import HUB_PREFIX
 from semsearch.sources.walk import clean_name
+
+Names = Sequence[str] | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +33,11 @@ class Options:
     name: str | None = None
     include: Sequence[str] | None = None
     exclude: Sequence[str] | None = None
+
+    @classmethod
+    def of(cls, text: Names, id: str | None, name: str | None, include: Names, exclude: Names) -> "Options":
+        text, include, exclude = (None if each is None else listed(each) for each in (text, include, exclude))
+        return cls(text, id, name, include, exclude)
 
     def over(self, earlier: "Options") -> "Options":
         """Forgetting an --exclude must not let in what it kept out."""

@@ -3,17 +3,17 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Literal
 
 import numpy as np
 
+from semsearch.encoding.whole_texts import unit_rows
 from semsearch.index import store
 from semsearch.index.fusion import CANDIDATES, LEADERS, Fusion, Scale, lifted
 from semsearch.index.hits import DIGITS, Candidate, Hit, Limits, Scored, choose, ranked, read_hit
+from semsearch.index.library import NoDocumentError
 from semsearch.index.snapshots import Snapshot
 from semsearch.index.vector_file import cosines as cosines_with
 
-Mode = Literal["hybrid", "dense", "keyword"]
 _RERANKED = 30
 
 
@@ -32,6 +32,19 @@ def search(
     inputs = [hit.text if (hit.heading or "") in hit.text else f"{hit.heading}\n\n{hit.text}" for hit in hits]
     rescored = (c._replace(score=score) for c, score in zip(candidates, rerank(text, inputs).tolist(), strict=True))
     return [read_hit(snapshot.db, each) for each in choose(sorted(rescored, key=lambda c: c.rank), limits)]
+
+
+def similar(snapshot: Snapshot, id: str, start: int | None, limits: Limits) -> list[Hit]:
+    """Search by stored vectors. In an index of one document, its other passages are all there is to find."""
+    assert snapshot.vectors
+    starts = store.passage_starts(snapshot.db, id)
+    if not starts:
+        raise NoDocumentError(id)
+    own = list(starts) if start is None else [max((n for n, at in starts.items() if at <= start), default=min(starts))]
+    [vector] = unit_rows(snapshot.vectors.vectors(own).sum(axis=0, keepdims=True))
+    is_alone = snapshot.state.documents == 1
+    limits = replace(limits, per_document=0, left_out={*own}) if is_alone else replace(limits, left_out={*starts})
+    return search(snapshot, "", vector, limits) if limits.k else []
 
 
 def _best(snapshot: Snapshot, text: str, vector: np.ndarray | None, limits: Limits) -> list[Candidate]:

@@ -37,7 +37,7 @@ class Snapshots:
     def __init__(self, database: Database, device: Device, rebuild: Callable[[bool, bool], None]) -> None:
         """`rebuild(keywords, vectors)` writes derived files again, or raises if it may not just now."""
         self._database, self._device, self._rebuild = database, device, rebuild
-        self._lock = threading.Lock()
+        self._lock, self._identity = threading.Lock(), database.identity
         self._vectors: VectorView | None = None
         self._keywords: KeywordView | None = None
         self._damaged: Filed | None = None
@@ -58,12 +58,15 @@ class Snapshots:
 
     def close(self) -> None:
         """Let go of the mapped files."""
-        self._vectors = self._keywords = None
+        self._vectors, self._keywords, self._filters = None, None, {}
 
     @contextmanager
     def _latest(self, vectors: bool, keywords: bool) -> Iterator[Snapshot]:
         with self._database.connection() as db:
             with self._lock:
+                if self._identity != self._database.identity:
+                    self._identity = self._database.identity
+                    self.close()
                 for attempt in itertools.count():
                     db.execute("BEGIN")
                     state = State.read(db)

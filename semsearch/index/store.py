@@ -15,6 +15,8 @@ from semsearch.index.copies import sketch
 from semsearch.index.fields import field_rows
 from semsearch.index.languages import guess_language
 from semsearch.sources.document import Document, Extract, Heading, Layout, valid_unicode
+from semsearch.sources.limits import NESTING
+from semsearch.sources.tables import plain
 
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 """Matches a JSON array given as one argument, which unlike a row of placeholders has no length limit."""
@@ -40,8 +42,10 @@ class Entry:
         if layout.headings or layout.lines or layout.pages:
             self.layout = json.dumps([layout.headings, layout.lines, layout.pages], separators=(",", ":"))
         try:
-            if self.extract.metadata:
-                self.metadata = _to_json(dict(self.extract.metadata))
+            if self.extract.metadata:  # Twice, so that NaN becomes null, and nesting is held to its limit.
+                self.metadata = json.dumps(plain(json.loads(_to_json(dict(self.extract.metadata)))))
+        except RecursionError as error:
+            raise SemsearchError(f"The metadata of {self.id!r} is nested deeper than {NESTING} levels.") from error
         except (TypeError, ValueError) as error:
             raise SemsearchError(f"The metadata of {self.id!r} cannot be stored as JSON: {error}.") from error
 
@@ -126,6 +130,12 @@ def find_documents(db: sqlite3.Connection, ids: Iterable[str]) -> dict[str, tupl
     """Return the number, source and file of each id that is in the index."""
     rows = db.execute(f"SELECT id, number, source, file FROM documents WHERE id {IN_LIST}", [json.dumps(list(ids))])
     return {row[0]: row[1:] for row in rows}
+
+
+def passage_starts(db: sqlite3.Connection, id: str) -> dict[int, int]:
+    """Return the offset at which each of a document's passages starts, by number."""
+    query = "SELECT number, start FROM passages WHERE document = (SELECT number FROM documents WHERE id = ?)"
+    return dict(db.execute(query, [valid_unicode(id)]))
 
 
 def has_vector(db: sqlite3.Connection, key: bytes) -> bool:

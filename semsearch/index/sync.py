@@ -3,7 +3,7 @@
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -17,7 +17,8 @@ from semsearch.index.store import Entry
 from semsearch.index.writer import Change, Delete, Note, Put
 from semsearch.sources.document import UnreadableError, valid_unicode
 from semsearch.sources.formats import Part, is_supported, read_parts
-from semsearch.sources.rows import Columns
+from semsearch.sources.rows import Columns, RowIds
+from semsearch.sources.spool import spooled
 from semsearch.sources.walk import walk
 
 READER_VERSION = 1
@@ -100,7 +101,7 @@ class SourceSync:
         self._is_folder = bool(source.path and source.path.is_dir())
         self._files = self._list_folder() if self._is_folder else [self._file("", source.location)]
         self._stale = [file for file in self._files if not file.stamp or file.stamp != self._stamps.get(file.name)]
-        self._lone_entries: list[Entry] = []
+        self._lone_entries: Collection[Entry] = []
         if self._is_folder:
             self._refuse_taken_ids({self._path(file.name): file.name for file in self._stale})
         elif self._stale:
@@ -134,20 +135,24 @@ class SourceSync:
         self._report.skipped += skipped
         yield replace(self.source, skipped=skipped).remember()
 
-    def _update(self, file: _File, entries: list[Entry]) -> Iterator[Change]:
+    def _update(self, file: _File, entries: Collection[Entry]) -> Iterator[Change]:
         key = [self.source.name, file.name]
         rows = self._db.execute("SELECT id, number, digest FROM documents WHERE source = ? AND file = ?", key)
         stored = {id: (number, digest) for id, number, digest in rows}
         yield Note("DELETE FROM files WHERE source = ? AND name = ?", key)
-        changed = [entry for entry in entries if entry.digest != stored.get(entry.id, (0, b""))[1]]
-        added = sum(entry.id not in stored for entry in changed)
-        gone = [stored[id][0] for id in stored.keys() - {entry.id for entry in entries}]
+        changed, added = set(), 0
+        for entry in entries:
+            _, digest = stored.pop(entry.id, (0, None))
+            added += digest is None
+            if entry.digest != digest:
+                changed.add(entry.id)
+        gone = [number for number, _ in stored.values()]
         self._report.added += added
         self._report.updated += len(changed) - added
         self._report.unchanged += len(entries) - len(changed)
         self._report.removed += len(gone)
         yield Delete(gone)
-        yield from (Put(entry, weight=file.size / len(changed)) for entry in changed)
+        yield from (Put(entry, weight=file.size / len(changed)) for entry in entries if entry.id in changed)
         if file.stamp:
             yield Note("INSERT INTO files VALUES (?, ?, ?)", [*key, file.stamp])
 
@@ -186,26 +191,25 @@ class SourceSync:
             stamp += ascii((list(options.text or ()), options.id, options.name))
         return _File(name, location, status.st_size, stamp if is_settled else None)
 
-    def _read(self, file: _File) -> list[Entry]:
+    def _read(self, file: _File) -> Collection[Entry]:
         path = self._path(file.name)
         columns = Columns(self._columns.text) if self._is_folder else self._columns
-        parts = list(read_parts(Path(file.location) if self.source.path else file.location, columns))
-        blank = [part.row for part in parts if not part.extract.text.strip()]
-        if len(blank) == len(parts):
+        blank, rows = [], RowIds(file.location)
+
+        def read() -> Iterator[Entry]:
+            for part in read_parts(Path(file.location) if self.source.path else file.location, columns):
+                if part.extract.text.strip():
+                    rows.claim(id := self._id(part, path, file), part.row or 0)
+                    yield Entry(id, part.extract.cleaned(), self.source.name, file.name, path, part.row is None)
+                else:
+                    blank.append(part.row)
+
+        entries = spooled(read())
+        if not entries:
             self._skipped.append(Skipped(path, "it has no text"))
         elif blank:
             listed = ", ".join(map(str, blank[:10])) + (", ..." if len(blank) > 10 else "")
             self._skipped.append(Skipped(path, f"no text in {len(blank)} of its rows ({listed})"))
-        entries, rows = [], dict[str, int | None]()
-        for part in parts:
-            if part.extract.text.strip():
-                id = self._id(part, path, file)
-                if rows.setdefault(id, part.row) != part.row:
-                    raise SemsearchError(
-                        f"Rows {rows[id]} and {part.row} of {file.location} both have the id {part.own_id!r}. "
-                        "Make the ids unique, or name another column with --id."
-                    )
-                entries.append(Entry(id, part.extract.cleaned(), self.source.name, file.name, path, part.row is None))
         self._refuse_taken_ids(dict.fromkeys(rows, file.name))
         return entries
 

@@ -5,6 +5,7 @@ from typing import Unpack
 
 import numpy as np
 
+from semsearch.arguments import listed
 from semsearch.encoding import SENTENCE_MODEL
 from semsearch.encoding.whole_texts import unit_rows
 from semsearch.errors import SemsearchError
@@ -110,7 +111,7 @@ def _labelled(examples: Data, label: str | None, options: Options) -> tuple[Item
             f"{whole.name} has the columns {', '.join(table.columns)}. Name its labels with --label COL."
         )
     wanted = options.get("text") or ()
-    wanted = [wanted] if isinstance(wanted, str) else wanted
+    wanted = listed(wanted)
     known = read_items(
         [{n: c for n, c in row.items() if n != column} for row in table.rows],
         wanted if all(map(table.find, wanted)) else (),

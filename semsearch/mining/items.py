@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from semsearch.arguments import listed
 from semsearch.encoding.models import Model
-from semsearch.errors import SemsearchError
 from semsearch.index.creation import is_index
 from semsearch.index.index import Index
 from semsearch.sources.document import UnreadableError, valid_unicode
 from semsearch.sources.files import existing_path, read_text, suffix_of
 from semsearch.sources.formats import is_marked_up, is_supported, read_parts
-from semsearch.sources.rows import Columns, table_rows
+from semsearch.sources.rows import Columns, RowIds, table_rows
 from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, Data, Table, read_tables, tables_in_memory
 from semsearch.sources.walk import clean_name, walk
 
@@ -44,7 +44,7 @@ class Items:
 
 
 def read_items(source: Source, text: Sequence[str] | str | None = None, id: str | None = None) -> Items:
-    columns = Columns([text] if isinstance(text, str) else text or (), id)
+    columns = Columns(listed(text), id)
     if isinstance(source, Index):
         return _of_index(source)
     if not isinstance(source, str | os.PathLike):
@@ -69,14 +69,10 @@ def read_items(source: Source, text: Sequence[str] | str | None = None, id: str 
 
 
 def _of_tables(name: str, prefix: str, tables: list[Table], columns: Columns) -> Items:
-    items, numbers = Items(name), dict[str, int]()
+    items, ids = Items(name), RowIds(name)
     for number, row in enumerate(table_rows(tables, columns), 1):
         id = row.id or f"{prefix}{number}"
-        if numbers.setdefault(id, number) != number:
-            raise SemsearchError(
-                f"Rows {numbers[id]} and {number} of {name} both have the id {id!r}. "
-                "Make the ids unique, or name another column with --id."
-            )
+        ids.claim(id, number)
         items.add(id, row.extract.text, row.cells)
     if blank := items.texts.count(""):
         log.warning("%s: %d of its rows have no text, and are compared with nothing.", name, blank)

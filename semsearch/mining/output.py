@@ -6,15 +6,15 @@ import gzip
 import json
 import os
 import re
-import secrets
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from semsearch.drafts import drafted
 from semsearch.errors import SemsearchError
 from semsearch.sources.files import suffix_of
-from semsearch.sources.tables import TABLE_SUFFIXES, plain
+from semsearch.sources.tables import plain
 
 Target = str | os.PathLike[str] | None
 Row = Mapping[str, Any]
@@ -48,18 +48,6 @@ def check_targets(targets: Sequence[tuple[Target, Collection[str]]], inputs: Ite
             raise SemsearchError(
                 f"{path} exists. Name another file{'' if path.is_dir() else ', or replace it with --force'}."
             )
-
-
-@contextmanager
-def drafted(target: str | os.PathLike[str]) -> Iterator[Path]:
-    path = Path(target).expanduser()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(4)}{path.suffix.lower()}")
-    try:
-        yield draft
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def with_columns(rows: Sequence[Row], added: Sequence[Row]) -> list[Row]:
@@ -158,4 +146,4 @@ _TEXT_WRITERS = {
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], _write_json),
     ".txt": _write_lines,
 }
-TABLES = frozenset(TABLE_SUFFIXES)
+TABLES = frozenset({*_TEXT_WRITERS, ".parquet", ".xlsx"} - {".txt"})

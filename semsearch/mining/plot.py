@@ -8,7 +8,7 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from semsearch.mining.output import drafted
+from semsearch.drafts import drafted
 
 _MOST_POINTS = 2000
 _MOST_LABELS = 30

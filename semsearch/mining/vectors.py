@@ -5,17 +5,19 @@ from typing import Unpack
 
 import numpy as np
 
+from semsearch.arguments import listed
+from semsearch.drafts import drafted
 from semsearch.encoding import SEARCH_MODEL, SENTENCE_MODEL
 from semsearch.encoding.whole_texts import Role
 from semsearch.errors import SemsearchError
 from semsearch.mining.items import Source, read_items
-from semsearch.mining.output import Target, check_targets, drafted, with_columns, write_table
+from semsearch.mining.output import Target, check_targets, with_columns, write_table
 from semsearch.mining.space import Options, Space
 
 
 def similarity(first: str, others: Sequence[str] | str, **options: Unpack[Options]) -> list[float]:
     """Return the cosine between one text and each of the others."""
-    items = read_items([first, *([others] if isinstance(others, str) else others)], "text")
+    items = read_items([first, *listed(others)], "text")
     if not all(items.texts):
         raise SemsearchError("One of the texts is empty.")
     space = Space(SENTENCE_MODEL, options)

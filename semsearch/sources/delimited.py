@@ -3,50 +3,48 @@
 import csv
 import re
 from collections import Counter
-from io import StringIO
+from collections.abc import Collection, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
 from semsearch.sources.document import UnreadableError
-from semsearch.sources.grid import Record, grid_records, header_row, width
+from semsearch.sources.grid import SAMPLE, Record, grid_records, header_row, width
+from semsearch.sources.limits import TEXT_BYTES
+from semsearch.sources.spool import spooled
 
-csv.field_size_limit(2**31 - 1)
+csv.field_size_limit(TEXT_BYTES)
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\n')
-_FENCED = re.compile(r"```\w*(\n.*\n)```\s*", re.DOTALL)
+_FENCE = re.compile(r"```\w*\s*")
 _DECIMAL_COMMA = re.compile(r"[-+]?(\d+|\d{1,3}(\.\d{3})+(?=,)|\d{1,3}(\s\d{3})+)(,\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
+_Row = tuple[int, list[str]]
+"""The line on which a row starts, and its cells."""
 
-def parse_delimited(text: str, path: Path, usual: str) -> tuple[list[Record], list[Record]]:
+
+def parse_delimited(text: Iterable[str], path: Path, usual: str) -> tuple[Collection[Record], Collection[Record]]:
     """Return the rows as typed, and with decimal points. `usual` is the delimiter that the extension suggests."""
-    if fenced := _FENCED.fullmatch(text):
-        text = fenced[1]
-    if hint := _SEPARATOR_HINT.match(text):
-        delimiter, text = hint[1], "\n" + text[hint.end() :]
+    lines = spooled(text)
+    first = next(iter(lines), "")
+    if _FENCE.fullmatch(first):
+        lines = spooled("\n" if _FENCE.fullmatch(line) else line for line in lines)
+    if hint := _SEPARATOR_HINT.fullmatch(first):
+        delimiter, lines = hint[1], spooled(line if number else "\n" for number, line in enumerate(lines))
     else:
-        delimiter = max(dict.fromkeys([usual, "\t", ";", ",", "|"]), key=lambda mark: _fit(text, mark))
-    numbered = [(line, row) for line, row in _split(text, delimiter, path) if width(row)]
-    if not numbered:
+        delimiter = max(dict.fromkeys([usual, "\t", ";", ",", "|"]), key=lambda mark: _fit(lines, mark))
+    rows = _split(lines, delimiter, path)
+    if not rows:
         return [], []
-    numbered = numbered[header_row([row for _, row in numbered]) :]
-    columns = len(numbered[0][1])
-    if columns == 1:  # With one column, people leave commas unquoted.
-        lines = text.split("\n")
-        numbered = [(line, row if len(row) == 1 else [lines[line - 1]]) for line, row in numbered]
-    for line, row in numbered:
-        if width(row) > columns:
-            raise UnreadableError(
-                path,
-                f"line {line} has {width(row)} cells and the header has {columns}; "
-                f"put quotes around a cell that holds {delimiter!r}",
-            )
-    records = grid_records([row for _, row in numbered])
+    start = [cells for _, cells in islice(rows, SAMPLE)]
+    top = header_row(start)
+    records = spooled(grid_records(spooled(_fitted(islice(rows, top, None), len(start[top]), lines, delimiter, path))))
     return records, records if delimiter == "," else _with_decimal_points(records, certain=delimiter == ";")
 
 
-def _fit(text: str, delimiter: str) -> float:
+def _fit(lines: Iterable[str], delimiter: str) -> float:
     """Score a delimiter by the share of the first rows that it cuts as it cuts the header."""
-    rows = [row for row in islice(csv.reader(StringIO(text[:500_000]), delimiter=delimiter), 50) if width(row)]
+    sample = (line[:100_000] for line in islice(lines, 1000))
+    rows = list(islice(filter(width, csv.reader(sample, delimiter=delimiter)), SAMPLE))
     if not rows:
         return 0
     rows = rows[header_row(rows) :]
@@ -58,35 +56,61 @@ def _fit(text: str, delimiter: str) -> float:
     return Counter(map(len, rows))[columns] / len(rows) + (0.5 if not untidy else 0)
 
 
-def _split(text: str, delimiter: str, path: Path) -> list[tuple[int, list[str]]]:
-    """Return each row with the line on which it starts."""
-    rows, line, failure = [], 1, None
-    reader = csv.reader(StringIO(text), delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
+def _split(lines: Collection[str], delimiter: str, path: Path) -> Collection[_Row]:
+    """Return the rows that are not empty. Many TSV files know no quoting, and a quote in them is just a character."""
+    if delimiter != "\t":
+        return spooled(_quoted_rows(lines, delimiter, path))
     try:
-        for row in reader:
-            rows.append((line, row))
+        rows = spooled(_quoted_rows(lines, delimiter, path))
+    except UnreadableError:
+        return spooled(_bare_rows(lines))
+    widths = Counter(len(cells) for _, cells in _bare_rows(lines))
+    return spooled(_bare_rows(lines)) if len(widths) == 1 and 1 not in widths and widths.total() != len(rows) else rows
+
+
+def _quoted_rows(lines: Iterable[str], delimiter: str, path: Path) -> Iterator[_Row]:
+    line, reader = 1, csv.reader(lines, delimiter=delimiter, strict=True, skipinitialspace=delimiter != "\t")
+    try:
+        for cells in reader:
+            if width(cells):
+                yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
-        failure = error
-    if delimiter == "\t":  # Many TSV files know no quoting, and a quote in them is just a character.
-        bare = [(number, row.split("\t")) for number, row in enumerate(text.split("\n"), 1) if row]
-        is_regular = len({len(row) for _, row in bare}) == 1 and len(bare[0][1]) > 1
-        if failure or (is_regular and len(bare) != sum(bool(row) for _, row in rows)):
-            return bare
-    if failure:
-        raise UnreadableError(path, f"the quotes in the row on line {line} do not match") from failure
-    return rows
+        raise UnreadableError(path, f"the quotes in the row on line {line} do not match") from error
 
 
-def _with_decimal_points(records: list[Record], certain: bool) -> list[Record]:
+def _bare_rows(lines: Iterable[str]) -> Iterator[_Row]:
+    return ((number, line.removesuffix("\n").split("\t")) for number, line in enumerate(lines, 1) if line.strip())
+
+
+def _fitted(
+    rows: Iterable[_Row], columns: int, lines: Iterable[str], delimiter: str, path: Path
+) -> Iterator[list[str]]:
+    numbered = enumerate(lines, 1)
+    for line, cells in rows:
+        if columns == 1 < len(cells):  # With one column, people leave commas unquoted.
+            yield [next(text for number, text in numbered if number == line).removesuffix("\n")]
+        elif width(cells) > columns:
+            raise UnreadableError(
+                path,
+                f"line {line} has {width(cells)} cells and the header has {columns}; "
+                f"put quotes around a cell that holds {delimiter!r}",
+            )
+        else:
+            yield cells
+
+
+def _with_decimal_points(records: Collection[Record], certain: bool) -> Collection[Record]:
     """Write `3,5` as `3.5` in columns of numbers. A column of only `1,234` could mean thousands."""
-    for column in records[0] if records else ():
-        cells = [cell for record in records if (cell := record[column].strip())]
-        with_comma = [cell for cell in cells if "," in cell]
-        if (
-            with_comma
-            and all(map(_DECIMAL_COMMA.fullmatch, cells))
-            and (certain or not all(map(_THOUSANDS.fullmatch, with_comma)))
-        ):
-            records = [row | {column: re.sub(r"[.\s]", "", row[column]).replace(",", ".")} for row in records]
-    return records
+    numeric, decimal = set(next(iter(records), ())), set()
+    for record in records:
+        for column in list(numeric):
+            if (cell := record[column].strip()) and not _DECIMAL_COMMA.fullmatch(cell):
+                numeric.remove(column)
+            elif "," in cell and (certain or not _THOUSANDS.fullmatch(cell)):
+                decimal.add(column)
+    if not (columns := numeric & decimal):
+        return records
+    return spooled(
+        row | {name: re.sub(r"[.\s]", "", row[name]).replace(",", ".") for name in columns} for row in records
+    )

@@ -76,6 +76,10 @@ class UnreadableError(SemsearchError):
         self.reason = reason
 
 
+class NotATableError(UnreadableError):
+    """A file that may be a fine document, such as a JSON file of settings."""
+
+
 def valid_unicode(text: str) -> str:
     """Replace halves of surrogate pairs, which JSON can hold and UTF-8 cannot. The length stays."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)

@@ -3,16 +3,28 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-from semsearch.sources.document import Extract, UnreadableError
-from semsearch.sources.docx import read_docx
-from semsearch.sources.files import suffix_of
-from semsearch.sources.html import read_html
-from semsearch.sources.pdf import read_pdf
+from semsearch.sources import limits
+from semsearch.sources.document import Extract, Layout, NotATableError, UnreadableError
+from semsearch.sources.epub import parse_epub
+from semsearch.sources.files import reading, suffix_of
+from semsearch.sources.html import parse_html
+from semsearch.sources.isolation import isolated
+from semsearch.sources.office import parse_docx, parse_pptx
+from semsearch.sources.pdf import parse_pdf
 from semsearch.sources.plain import read_code, read_markdown, read_plain, read_rest
 from semsearch.sources.rows import Columns, table_rows
-from semsearch.sources.tables import TABLE_SUFFIXES, NotATableError, read_tables
+from semsearch.sources.tables import TABLE_SUFFIXES, read_tables
+
+
+class _Parser(NamedTuple):
+    """A format whose text is something other than its characters as they stand."""
+
+    parse: Callable[[Path], Iterator[Extract]]
+    kind: str
+    yields_pages: bool = False
+
 
 _PLAIN = ".adoc .cfg .conf .ini .log .org .srt .tex .text .toml .txt .vtt .xml .yaml .yml"
 _CODE = (
@@ -20,25 +32,19 @@ _CODE = (
     ".groovy .h .hpp .hs .java .jl .js .jsx .kt .lua .m .mjs .ml .php .pl .proto .ps1 .py .pyi .r .rb .rs "
     ".scala .scss .sh .sql .svelte .swift .tf .ts .tsx .vue .zig .zsh"
 )
-_PLAIN_NAMES = {
-    "authors",
-    "changelog",
-    "copying",
-    "dockerfile",
-    "license",
-    "makefile",
-    "notice",
-    "readme",
-    "todo",
-}
+_PLAIN_NAMES = {"authors", "changelog", "copying", "dockerfile", "license", "makefile", "notice", "readme", "todo"}
 _READERS: dict[str, Callable[[Path], Extract]] = {
     **dict.fromkeys(_PLAIN.split(), read_plain),
     **dict.fromkeys(_CODE.split(), read_code),
     **dict.fromkeys([".markdown", ".md", ".mdx"], read_markdown),
-    **dict.fromkeys([".htm", ".html", ".xhtml"], read_html),
-    ".docx": read_docx,
-    ".pdf": read_pdf,
     ".rst": read_rest,
+}
+_PARSERS = {
+    **dict.fromkeys([".htm", ".html", ".xhtml"], _Parser(parse_html, "HTML file")),
+    ".docx": _Parser(parse_docx, "Word document"),
+    ".epub": _Parser(parse_epub, "e-book"),
+    ".pdf": _Parser(parse_pdf, "PDF", yields_pages=True),
+    ".pptx": _Parser(parse_pptx, "PowerPoint file", yields_pages=True),
 }
 
 
@@ -55,12 +61,11 @@ class Part:
 def is_supported(name: str) -> bool:
     """In a folder only known kinds are read, which keeps keys and certificates out of an index."""
     suffix = suffix_of(name)
-    return suffix in _READERS or suffix in TABLE_SUFFIXES or name.lower() in _PLAIN_NAMES
+    return suffix in _READERS or suffix in _PARSERS or suffix in TABLE_SUFFIXES or name.lower() in _PLAIN_NAMES
 
 
 def is_marked_up(name: str) -> bool:
-    """Whether a file's text is something other than its characters as they stand."""
-    return _READERS.get(suffix_of(name)) in (read_docx, read_html, read_pdf)
+    return suffix_of(name) in _PARSERS
 
 
 def read_parts(location: Path | str, columns: Columns) -> Iterator[Part]:
@@ -78,4 +83,24 @@ def read_parts(location: Path | str, columns: Columns) -> Iterator[Part]:
             return
     elif columns.id:
         raise UnreadableError(path, "--id names a column, and this is not a table")
-    yield Part(_READERS.get(suffix_of(path.name), read_plain)(path))
+    yield Part(_read_whole(path))
+
+
+def _read_whole(path: Path) -> Extract:
+    if parser := _PARSERS.get(suffix_of(path.name)):
+        return _joined(isolated(parser.parse, path, parser.kind), path, parser.yields_pages)
+    with reading(path, "text file"):
+        return _READERS.get(suffix_of(path.name), read_plain)(path)
+
+
+def _joined(parts: Iterator[Extract], path: Path, are_pages: bool) -> Extract:
+    texts, layout, offset = [], Layout(), 0
+    metadata: Mapping[str, Any] = {}
+    for part in parts:
+        limits.refuse_over(offset + len(part.text), limits.TEXT_BYTES, path, "its text is")
+        texts.append(part.text)
+        layout.headings.extend(heading._replace(offset=offset + heading.offset) for heading in part.layout.headings)
+        layout.lines.extend((offset + at, line) for at, line in part.layout.lines)
+        layout.pages.extend([offset] if are_pages else [])
+        offset, metadata = offset + len(part.text) + 2, part.metadata
+    return Extract("\n\n".join(texts), layout, metadata)

@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from html.parser import HTMLParser
 from pathlib import Path
 
 from semsearch.sources.document import Extract, Heading, Layout
-from semsearch.sources.files import read_text, reading
+from semsearch.sources.files import read_text
+from semsearch.sources.limits import NESTING
 
 _UNSEEN = {"button", "datalist", "nav", "noscript", "script", "select", "style", "svg", "template", "title"}
 _UNSEEN_ROLES = {"banner", "contentinfo", "navigation", "search"}
@@ -22,14 +24,14 @@ _BREAKS = {
 _BREAK_ORDER = ["", " ", "\t", "\n", "\n\n"]
 _CLOSED_BY_TWIN = {"dd", "dt", "li", "option", "p", "td", "th", "tr"}
 _NAVIGATION_NAME = re.compile(r"nav|menu|sidebar|breadcrumb|footer|header|toc\b|nosearch", re.IGNORECASE)
+_SKIP_LINK = re.compile(r"skip|jump-link", re.IGNORECASE)
 
 
-def read_html(path: Path) -> Extract:
-    with reading(path, "HTML file"):
-        return parse_html(read_text(path))
+def parse_html(path: Path) -> Iterator[Extract]:
+    yield visible_text(read_text(path))
 
 
-def parse_html(markup: str) -> Extract:
+def visible_text(markup: str) -> Extract:
     """Python's own parser is used because it tells the line on which each piece of text stood."""
     parser = _Parser()
     parser.feed(markup)
@@ -73,8 +75,9 @@ class _Parser(HTMLParser):
         values, parent = dict(attrs), self._open[-1]
         hidden = "hidden" in values and values["hidden"] != "until-found"
         unseen = parent.unseen or tag in _UNSEEN or hidden or values.get("role") in _UNSEEN_ROLES
+        unseen = unseen or (tag == "a" and bool(_SKIP_LINK.search(values.get("class") or "")))
         named = _NAVIGATION_NAME.search(f"{tag} {values.get('class')} {values.get('id')}")
-        may_navigate = bool(named) and tag in _BREAKS and tag not in _HEADINGS
+        may_navigate = bool(named) and tag in _BREAKS and tag not in _HEADINGS and len(self._open) < NESTING
         heading = (_HEADINGS[tag], len(self._runs)) if tag in _HEADINGS else parent.heading
         self._open.append(_Element(tag, len(self._runs), unseen, may_navigate, heading))
         self._depth[tag] += 1
@@ -119,7 +122,7 @@ class _Parser(HTMLParser):
         text = "".join(pieces)
         headings = [Heading(0, 0, self._title)] if self._title else []
         for (level, _), (start, end) in spans.items():
-            headings.append(Heading(start, level, text[start:end].partition("\n\n")[0].rstrip(" ¶")))
+            headings.append(Heading(start, level, text[start:end].partition("\n\n")[0].rstrip(" ¶\u200b")))
         return Extract(text, Layout(headings, lines))
 
     def _add(self, text: str, line: int) -> None:

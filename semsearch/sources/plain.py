@@ -8,6 +8,7 @@ from typing import Any
 
 from semsearch.sources.document import Extract, Heading, Layout
 from semsearch.sources.files import read_text
+from semsearch.sources.tables import plain
 
 _DEFINITION = re.compile(
     r"^(?:(?:export|default|pub|public|async|abstract|final) )*"
@@ -15,10 +16,11 @@ _DEFINITION = re.compile(
     re.MULTILINE,
 )
 _FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?)\n(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
-_FENCE = re.compile(r"\s*(`{3,}(?!.*`)|~{3,})")
+_LONGEST_FRONT_MATTER = 20_000
+_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
 _HASHES = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
 _UNDERLINE = re.compile(r" {0,3}(=+|--+)[ \t]*")
-_ADORNMENT = re.compile(r"([!-/:-@\[-`{-~])\1+[ \t]*")
+_ADORNMENT = re.compile(r"([!-/:-@\[-`{-~])\1++[ \t]*")
 
 
 def read_plain(path: Path) -> Extract:
@@ -85,17 +87,17 @@ def _markdown_headings(text: str) -> list[Heading]:
 
 def _front_matter(text: str) -> tuple[dict[str, Any], int]:
     """Return the fields and where the body starts. What does not parse as fields is left in the body."""
-    if not (block := _FRONT_MATTER.match(text)):
+    if not (block := _FRONT_MATTER.match(text, 0, _LONGEST_FRONT_MATTER)):
         return {}, 0
     import yaml
 
     try:
         if block[1] == "+++":
-            return tomllib.loads(block[2]), block.end()
+            return plain(tomllib.loads(block[2])), block.end()
         # Aliases can expand a few lines into gigabytes.
         aliased = any(isinstance(token, yaml.AliasToken) for token in yaml.scan(block[2]))
-        fields = None if aliased else yaml.load(block[2], yaml.BaseLoader)
-    except (yaml.YAMLError, tomllib.TOMLDecodeError):
+        fields = None if aliased else plain(yaml.load(block[2], yaml.BaseLoader))
+    except (yaml.YAMLError, tomllib.TOMLDecodeError, RecursionError):
         return {}, 0
     return (_typed(fields), block.end()) if isinstance(fields, dict) else ({}, 0)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from semsearch.errors import SemsearchError
 from semsearch.sources.files import read_text, suffix_of
+from semsearch.sources.rows import RowIds
 from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, cell_text, read_tables
 
 
@@ -13,14 +14,13 @@ def read_queries(location: Path | str) -> dict[str, str]:
     if not str(location).startswith(HUB_PREFIX) and suffix_of(path.name) not in TABLE_SUFFIXES:
         lines = enumerate(read_text(path).split("\n"), 1)
         return {str(number): line.strip() for number, line in lines if line.strip()}
-    queries, rows = {}, dict[str, int]()
+    queries, rows = {}, RowIds(location, way_out="")
     for table in read_tables(location):
         id_column = table.find("id", "_id", "query_id")
         text_column = table.find("text", "query", "question") or table.require("text")
         for number, row in enumerate(table.rows, len(rows) + 1):
             id = cell_text(row.get(id_column)) if id_column else str(number)
-            if rows.setdefault(id, number) != number:
-                raise SemsearchError(f"Rows {rows[id]} and {number} of {location} both have the id {id!r}.")
+            rows.claim(id, number)
             queries[id] = cell_text(row.get(text_column))
             if not queries[id]:
                 raise SemsearchError(f"The query in row {number} of {location} is empty.")

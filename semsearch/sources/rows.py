@@ -1,10 +1,12 @@
 """Turn a table's rows into documents: which columns are text, which is the id, which are metadata."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from semsearch.errors import SemsearchError
 from semsearch.sources.document import Extract, Heading, Layout, UnreadableError
 from semsearch.sources.grid import BODY_COLUMNS
 from semsearch.sources.tables import Table, cell_text
@@ -27,6 +29,19 @@ class Row:
     extract: Extract
     cells: Mapping[str, Any]
     """As they came, with the sheet or split if there are several."""
+
+
+class RowIds(dict[str, int]):
+    """The row in which each id of one table stands."""
+
+    def __init__(self, origin: object, way_out: str = ", or name another column with --id") -> None:
+        self._origin, self._way_out = origin, way_out
+
+    def claim(self, id: str, row: int) -> None:
+        if (first := self.setdefault(id, row)) != row:
+            raise SemsearchError(
+                f"Rows {first} and {row} of {self._origin} both have the id {id!r}. Make the ids unique{self._way_out}."
+            )
 
 
 def table_rows(tables: Sequence[Table], columns: Columns) -> Iterator[Row]:
@@ -64,8 +79,9 @@ def _text_columns(table: Table, columns: Columns, id_column: str | None) -> list
 
 
 def share_of_words(table: Table, column: str) -> float:
-    cells = [cell for row in table.rows if (cell := row.get(column)) not in (None, "")]
-    return sum(isinstance(cell, str | list) and _has_word(cell_text(cell)) for cell in cells) / max(1, len(cells))
+    cells = (cell for row in table.rows if (cell := row.get(column)) not in (None, ""))
+    counts = Counter(isinstance(cell, str | list) and _has_word(cell_text(cell)) for cell in cells)
+    return counts[True] / max(1, counts.total())
 
 
 def _has_word(text: str) -> bool:

@@ -13,6 +13,9 @@ from semsearch.errors import SemsearchError, first_line
 INDEX_FILE = "semsearch.sqlite"
 """A folder with this file in it is an index, and is never read as documents."""
 
+FEEDBACK_SUFFIX = ".feedback.jsonl"
+"""After an index's name, the file of its users' marks, which is no document either."""
+
 _Rules = list[tuple[str, GitIgnoreSpec]]
 """Each .gitignore in force, outermost first, after the folder in which it lies."""
 
@@ -52,6 +55,8 @@ def walk(root: Path, include: Sequence[str] = (), exclude: Sequence[str] = ()) -
             slash = "/" if entry.is_dir(follow_symlinks=False) else ""
             name = prefix + clean_name(own_name) + slash
             if own_name.startswith((".", "~$")) or (rules and _is_ignored(entry.path + slash, rules)):
+                continue
+            if own_name.endswith(FEEDBACK_SUFFIX) and own_name.removesuffix(FEEDBACK_SUFFIX) in entries:
                 continue
             if exclude and excluded.match_file(name):
                 continue

@@ -10,6 +10,7 @@ from safetensors import safe_open
 from safetensors.torch import save_file
 from transformers import TrainerCallback
 
+from semsearch.drafts import drafted
 from semsearch.evaluation.measures import Measurement
 from semsearch.progress import progress_bar
 from semsearch.training.gate import mean_score
@@ -43,9 +44,11 @@ class Tracker(TrainerCallback):
         if not self.scores or score >= max(self.scores.values()):
             self._best = step, measurements
             tensors = {str(place): weight.detach().contiguous() for place, weight in enumerate(self._weights)}
-            _write_whole(self._best_file, lambda path: save_file(tensors, path, {"step": str(step)}))
+            with drafted(self._best_file) as draft:
+                save_file(tensors, draft, {"step": str(step)})
         self.scores[step] = score
-        _write_whole(self._scores_file, lambda path: path.write_text(json.dumps(list(self.scores.items()))))
+        with drafted(self._scores_file) as draft:
+            draft.write_text(json.dumps(list(self.scores.items())))
 
     def close(self) -> None:
         if self._bar is not None:
@@ -58,9 +61,3 @@ class Tracker(TrainerCallback):
             for place, weight in enumerate(self._weights):
                 weight.data.copy_(saved.get_tensor(str(place)))
         return self._best or (step, self._measure())
-
-
-def _write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    draft = path.with_suffix(".new")
-    write(draft)
-    draft.replace(path)

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from semsearch import Document
-from semsearch.cli.hits import excerpt
+from semsearch.index.excerpts import excerpt
 from tests.helpers import HANDBOOK, MINILM, NOTES, ROOT, run, run_json, write
 
 HIT_KEYS = ["id", "score", "similarity", "text", "path", "line", "page", "heading", "start", "end", "metadata"]
@@ -110,7 +110,7 @@ def test_wrong_usage_exits_with_2(command):
 def test_the_excerpt_moves_to_the_querys_words_and_highlights_them(index):
     index.add([Document("a", "Nothing here. " * 40 + "Owls hunt at night.")])
     shown = excerpt(index.search("hunting owl")[0], "hunting owl")
-    assert [shown.plain[span.start : span.end] for span in shown.spans] == ["Owls", "hunt"]
+    assert [text for text, matches in shown if matches] == ["Owls", "hunt"]
 
 
 def test_control_characters_and_markup_are_shown_as_text(index, tmp_path):
@@ -121,3 +121,17 @@ def test_control_characters_and_markup_are_shown_as_text(index, tmp_path):
 def test_the_command_reference_is_current():
     reference = runpy.run_path(str(ROOT / "docs" / "generate_commands.py"))["reference"]()
     assert (ROOT / "docs" / "commands.md").read_text(encoding="utf-8") == reference, "run `make docs`"
+
+
+@pytest.mark.parametrize(("command", "module", "extra"), [("serve", "uvicorn", "server"), ("mcp", "mcp", "mcp")])
+def test_a_missing_extra_is_named(tmp_path, command, module, extra):
+    write(tmp_path, {f"{module}.py": f"raise ModuleNotFoundError(name={module!r})"})
+    assert_refused(run(command, cwd=tmp_path), f"pip install 'semsearch[{extra}]'")
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"), [("qu", "query"), ("index --wa", "--watch"), ("query --mode k", "keyword")]
+)
+def test_the_shell_completes(typed, offered):
+    words = {"COMP_WORDS": f"semsearch {typed}", "COMP_CWORD": str(len(typed.split()))}
+    assert run(env={"_SEMSEARCH_COMPLETE": "complete_bash", **words}).stdout.split() == [offered]

@@ -1,25 +1,7 @@
-import docx
 import pytest
 
 from semsearch.sources.document import UnreadableError
-from semsearch.sources.formats import read_parts
-from semsearch.sources.rows import Columns
-from tests.helpers import pdf_bytes, write
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(name, content=None):
-        if content is not None:
-            write(tmp_path, {name: content})
-        [part] = read_parts(tmp_path / name, Columns())
-        return part.extract
-
-    return read
-
-
-def outline(extract):
-    return [(heading.level, heading.title) for heading in extract.layout.headings]
+from tests.helpers import outline, pdf_bytes
 
 
 def line_of(extract, words):
@@ -90,18 +72,6 @@ def test_html_gives_visible_text_with_source_lines(read):
 
 def test_a_menu_of_dishes_is_not_navigation(read):
     assert "Onion soup" in read("a.html", "<div class=menu><p>Onion soup, with <a href=x>bread</a></p></div>").text
-
-
-def test_docx_gives_headings_and_tables(read, tmp_path):
-    document = docx.Document()
-    document.add_heading("Prices", 1)
-    document.add_paragraph("All prices include <tax> & fees.")
-    document.add_table(1, 2).rows[0].cells[1].text = "Lamp"
-    document.save(tmp_path / "a.docx")
-    extract = read("a.docx")
-    assert extract.text.split("\n\n") == ["Prices", "All prices include <tax> & fees.", "Lamp"]
-    assert outline(extract) == [(1, "Prices")]
-    assert extract.layout.lines == []
 
 
 def test_pdf_gives_pages_and_bookmarks(read):

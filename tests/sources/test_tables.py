@@ -6,6 +6,7 @@ import json
 import openpyxl
 import pyarrow.parquet
 import pytest
+import xlwt
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -91,7 +92,7 @@ CELLS = st.text("ab ,;\t\"'|\né", min_size=1, max_size=12).map(lambda text: f"x
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=6), st.sampled_from(",;"))
 def test_what_the_csv_module_writes_is_read_back(cells, delimiter):
     rows = [{"left": left, "right": right} for left, right in cells]
-    assert parse_delimited(as_csv(rows, delimiter), "a.csv", ",") == (rows, rows)
+    assert parse_delimited(io.StringIO(as_csv(rows, delimiter)), "a.csv", ",") == (rows, rows)
 
 
 def test_quotes_in_an_unquoted_tsv_are_characters(tmp_path):
@@ -140,3 +141,40 @@ def test_queries_come_from_lines_or_a_table(tmp_path):
     write(tmp_path, {"q.txt": "one\n\nthree\n", "q.jsonl": '{"_id": 5, "text": "five"}'})
     assert read_queries(tmp_path / "q.txt") == {"1": "one", "3": "three"}
     assert read_queries(tmp_path / "q.jsonl") == {"5": "five"}
+
+
+def test_an_old_workbook(tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("One")
+    for number, cells in enumerate([list(ROWS[0]), *(row.values() for row in ROWS)]):
+        for place, cell in enumerate(cells):
+            sheet.write(number, place, cell)
+    book.save(tmp_path / "A.XLS")
+    assert read_tables(tmp_path / "A.XLS")[0].rows == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "first"),
+    [
+        ("1,Owls hunt\n2,Mice hide\n", {"column1": "1", "column2": "Owls hunt"}),
+        ("Do owls hunt?\nDo mice hide?\n", {"column1": "Do owls hunt?"}),
+        ("region,2025,2026\nNorth,1,2\n", {"region": "North", "2025": "1", "2026": "2"}),
+        (",0,1\n0,a,b\n", {"column1": "0", "0": "a", "1": "b"}),
+    ],
+)
+def test_a_first_row_that_is_plainly_data_is_not_lost_as_a_header(tmp_path, content, first):
+    assert rows_of(tmp_path, "a.csv", content)[0] == first
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.jsonl", "a.json"])
+def test_a_long_table_with_one_accent_at_its_end(tmp_path, name):
+    rows = [{"id": str(number), "text": "plain words " * 30} for number in range(9000)]
+    rows.append({"id": "last", "text": "Grüße aus Köln, das Café öffnet früh"})
+    as_json = json.dumps(rows, ensure_ascii=False)
+    text = {"a.csv": as_csv(rows, ";"), "a.json": as_json, "a.jsonl": as_json[1:-1].replace("}, ", "}\n")}[name]
+    assert rows_of(tmp_path, name, text.encode("cp1252")) == rows
+
+
+def test_a_json_list_that_was_cut_off_is_refused(tmp_path):
+    with pytest.raises(SemsearchError, match="before its list does"):
+        rows_of(tmp_path, "a.json", '[{"text": "one"}, {"text": "two"},')

@@ -1,0 +1,140 @@
+"""The HTTP API, and the page that uses it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict, fields
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+from anyio import CapacityLimiter, to_thread
+from fastapi import APIRouter, Depends, FastAPI, Query, Request, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.security import HTTPBearer
+from starlette.exceptions import HTTPException
+
+from semsearch.encoding.devices import CORES
+from semsearch.errors import SemsearchError
+from semsearch.index.asking import clean_query
+from semsearch.index.database import StorageError
+from semsearch.index.excerpts import excerpt
+from semsearch.index.hits import Hit
+from semsearch.index.index import Index
+from semsearch.index.info import Info
+from semsearch.index.library import NoDocumentError
+from semsearch.server import documents, feedback
+from semsearch.server.guard import Access, Guard
+from semsearch.server.messages import Batch, Failure, Hits, Mark, Offset, Results, Search, Similar
+
+_PAGE = {
+    "/": ("index.html", "text/html"),
+    "/page.css": ("page.css", "text/css"),
+    "/page.js": ("page.js", "text/javascript"),
+}
+_HIT_KEYS = [field.name for field in fields(Hit)]
+
+
+def create_app(index: Index, access: Access) -> FastAPI:
+    app = FastAPI(
+        title="semsearch",
+        version=version("semsearch"),
+        docs_url=None,  # These pages load their scripts from another site.
+        redoc_url=None,
+        telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
+        exception_handlers=dict.fromkeys([SemsearchError, RequestValidationError, HTTPException], _failure),
+    )
+    app.add_middleware(Guard, access)
+    token = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # For the description; the guard checks it.
+    app.include_router(_api(index), prefix="/api", dependencies=token, responses={"4XX": {"model": Failure}})
+    for address, (name, kind) in _PAGE.items():
+        content = (Path(__file__).parent / "page" / name).read_bytes()
+        app.add_route(address, partial(_page_file, content, kind), include_in_schema=False)
+    return app
+
+
+def _api(index: Index) -> APIRouter:
+    api, threads = APIRouter(), CapacityLimiter(CORES + 2)  # More would only take more memory.
+
+    async def answer(work: Callable[[], object]) -> Response:
+        return await to_thread.run_sync(lambda: _json(work()), limiter=threads)
+
+    @api.get("/search", response_model=Hits)
+    async def search(asked: Annotated[Search, Query()]) -> Response:
+        """Return the passages that best answer a query."""
+        options = asked.model_dump(exclude={"q", "excerpts"})
+        return await answer(lambda: _hits(index.search(asked.q, **options), asked.q if asked.excerpts else None))
+
+    @api.post("/search", response_model=Results)
+    async def search_many(asked: Batch) -> Response:
+        """Return the hits of each query, in order."""
+        options = asked.model_dump(exclude={"queries"})
+        return await answer(lambda: {"results": list(map(_hits, index.search_many(asked.queries, **options)))})
+
+    @api.get("/similar", response_model=Hits)
+    async def similar(asked: Annotated[Similar, Query()]) -> Response:
+        """Return the passages that are most like a document, or like one of its passages."""
+        options = asked.model_dump(exclude={"excerpts"})
+        return await answer(lambda: _hits(index.similar(**options), "" if asked.excerpts else None))
+
+    @api.get("/document", response_model=documents.Stretch)
+    async def document(
+        id: str,
+        start: Offset = 0,
+        length: Annotated[int, Query(ge=0, le=documents.MOST_LENGTH)] = documents.USUAL_LENGTH,
+    ) -> Response:
+        """Return a stretch of a document's stored text."""
+        return await answer(lambda: asdict(documents.stretch(index, id, start, length)))
+
+    @api.get("/fields", response_model=dict[str, list[str]])
+    async def field_values() -> Response:
+        """Return the metadata fields, each with its values if they are few."""
+        return await answer(index.fields)
+
+    @api.get("/info", response_model=Info)
+    async def info() -> Response:
+        """Return the index's model, sources, counts and skipped files."""
+        return await answer(lambda: asdict(index.info()))
+
+    @api.post("/feedback", response_model=dict[str, bool | None])
+    async def mark(asked: Mark) -> Response:
+        """Mark a hit as right or wrong, in the file beside the index."""
+
+        def write() -> object:
+            if asked.text not in documents.find(index, asked.id).text:
+                raise SemsearchError(f"{asked.id} no longer holds this text. Search again.")
+            feedback.mark(index.path, clean_query(asked.query), asked.id, asked.text, asked.right)
+            return {"right": asked.right}
+
+        return await answer(write)
+
+    return api
+
+
+def _hits(hits: list[Hit], highlighted: str | None = None) -> dict[str, Any]:
+    return {
+        "hits": [
+            {key: getattr(hit, key) for key in _HIT_KEYS}
+            | ({} if highlighted is None else {"excerpt": excerpt(hit, highlighted)})
+            for hit in hits
+        ]
+    }
+
+
+def _json(value: object, status: int = 200) -> Response:
+    return Response(json.dumps(value), status, media_type="application/json")
+
+
+async def _page_file(content: bytes, kind: str, _: Request) -> Response:
+    return Response(content, media_type=kind)
+
+
+async def _failure(_: Request, error: Exception) -> Response:
+    match error:
+        case RequestValidationError():
+            causes = (f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors())
+            return _json({"error": "; ".join(causes)}, 422)
+        case HTTPException():
+            return _json({"error": error.detail}, error.status_code)
+    status = 404 if isinstance(error, NoDocumentError) else 503 if isinstance(error, StorageError) else 400
+    return _json({"error": str(error)}, status)

@@ -1,0 +1,60 @@
+"""What the HTTP API takes and gives, with its limits."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from semsearch.index.asking import Mode
+from semsearch.index.hits import Hit
+
+MOST_HITS, MOST_QUERIES, MOST_CONDITIONS = 1000, 100, 32
+Offset = Annotated[int, Field(ge=0, lt=2**53)]
+
+
+class Filters(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # A mistyped filter must not pass for no filter.
+
+    k: int = Field(10, ge=0, le=MOST_HITS, description="How many hits.")
+    where: list[str] = Field([], max_length=MOST_CONDITIONS, description="Conditions such as `year>=2020`.")
+    path: str | None = Field(None, max_length=1000, description="A glob on ids.")
+    per_document: int = Field(1, ge=0, description="The most hits from one document; 0 for no cap.")
+
+
+class Options(Filters):
+    mode: Mode = "hybrid"
+    min_similarity: float | None = Field(None, ge=-1, le=1, description="Drop hits with a lower cosine.")
+    rerank: bool = Field(False, description="Order the best hits again with a cross-encoder.")
+
+
+class Search(Options):
+    q: str = Field(description="What to search for, in any language.")
+    excerpts: bool = Field(False, description="Give each hit an `excerpt`: pairs of text and whether it matches.")
+
+
+class Batch(Options):
+    queries: list[str] = Field(max_length=MOST_QUERIES)
+
+
+class Similar(Filters):
+    id: str
+    start: Offset | None = Field(None, description="An offset in one passage. By default, the whole document.")
+    excerpts: bool = False
+
+
+class Mark(BaseModel):
+    query: str
+    id: str
+    text: str = Field(min_length=1, description="The hit's text, which its document must still hold.")
+    right: bool | None = Field(description="null takes a mark back.")
+
+
+class Hits(BaseModel):
+    hits: list[Hit]
+
+
+class Results(BaseModel):
+    results: list[Hits]
+
+
+class Failure(BaseModel):
+    error: str

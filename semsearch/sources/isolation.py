@@ -1,0 +1,120 @@
+"""Run a parser in another process, so that one that hangs or crashes costs one file."""
+
+import atexit
+import faulthandler
+import os
+import pickle
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from semsearch.errors import SemsearchError
+from semsearch.sources import limits
+from semsearch.sources.document import UnreadableError
+from semsearch.sources.files import reading
+
+T = TypeVar("T")
+_idle: list[tuple[int, "_Worker"]] = []
+"""Each with the id of the process that started it: a forked child must not share its parent's."""
+
+
+def isolated(parse: Callable[[Path], Iterator[T]], path: Path, kind: str) -> Iterator[T]:
+    """Yield what `parse` yields. It must be a module's own function, and has a time limit for each item."""
+    with reading(path, kind):
+        seconds = limits.PARSER_SECONDS + 2 * path.stat().st_size // 10**6
+        worker = _idle_worker() or _Worker()
+        try:
+            worker.send((parse, path.absolute(), kind, seconds))
+            while (answer := worker.receive(path, seconds))[0] == "item":
+                yield answer[1]
+        except BaseException:
+            worker.close()
+            raise
+    _idle.append((os.getpid(), worker))
+    if answer[0] == "refused":
+        raise UnreadableError(path, answer[1])
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
+        )
+
+    def send(self, request: object) -> None:
+        assert self.process.stdin
+        self.process.stdin.write(pickle.dumps(request))
+        self.process.stdin.flush()
+
+    def receive(self, path: Path, seconds: float) -> Any:
+        assert self.process.stdout
+        deadline, timer = time.monotonic() + seconds, threading.Timer(seconds, self.process.kill)
+        timer.start()
+        try:
+            return pickle.load(self.process.stdout)
+        except (EOFError, pickle.UnpicklingError) as error:
+            is_late = time.monotonic() >= deadline
+            reason = f"was stopped after {seconds} seconds" if is_late else "crashed, or ran out of memory"
+            raise UnreadableError(path, f"its parser {reason}") from error
+        finally:
+            timer.cancel()
+
+    def close(self) -> None:
+        with suppress(OSError), self.process:
+            self.process.kill()
+
+
+def _idle_worker() -> _Worker | None:
+    with suppress(IndexError):
+        while True:
+            owner, worker = _idle.pop()
+            if owner == os.getpid() and worker.process.poll() is None:
+                return worker
+    return None
+
+
+@atexit.register
+def _close_idle() -> None:
+    while worker := _idle_worker():
+        worker.close()
+
+
+def _answers(parse: Callable[[Path], Iterator[Any]], path: Path, kind: str) -> Iterator[bytes]:
+    try:
+        with reading(path, kind):
+            for item in parse(path):
+                yield pickle.dumps(("item", item))
+        yield pickle.dumps(("done", None))
+    except SemsearchError as error:
+        yield pickle.dumps(("refused", getattr(error, "reason", str(error))))
+
+
+def _serve() -> None:
+    out = os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)  # What a library prints must not get in among the answers.
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(ValueError):  # A lower limit is in force already.
+            resource.setrlimit(resource.RLIMIT_DATA, (limits.PARSER_BYTES, limits.PARSER_BYTES))
+    while True:
+        *request, seconds = pickle.load(sys.stdin.buffer)  # This ends the process once its parent has gone.
+        faulthandler.dump_traceback_later(2 * seconds, exit=True)  # In case the parent is no longer there to do it.
+        for answer in _answers(*request):
+            out.write(answer)
+            out.flush()
+            faulthandler.dump_traceback_later(2 * seconds, exit=True)
+        faulthandler.cancel_dump_traceback_later()
+
+
+if __name__ == "__main__":
+    _serve()

@@ -1,0 +1,24 @@
+import pytest
+
+from semsearch import Document, Index
+from tests.helpers import HANDBOOK, serving
+
+HOSTILE = "<img src=x onerror=\"document.title='hacked'\"><script>document.title='hacked'</script> 😀 zebra"
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """The handbook and a few awkward documents, and the address of a real server for them."""
+    with Index.create(tmp_path_factory.mktemp("served") / "index") as index:
+        index.sync(HANDBOOK)
+        index.add(
+            [
+                Document(
+                    "<b>markup</b>", "😀😀 Before.\n\n" + "A dull sentence. " * 200 + f"\n\n{HOSTILE}", {"<i>": "<u>"}
+                ),
+                Document("arabic", "يحق لكل موظف ثلاثون يوما من الإجازة المدفوعة في السنة.", {"lang": "ar"}),
+                Document("odd", "Numbers that JSON lacks.", {"ratio": float("nan"), "half": "\ud800"}),
+            ]
+        )
+        with serving(index.path) as (address, _):
+            yield index, address

@@ -1,0 +1,109 @@
+"""The page, in headless Chromium."""
+
+import json
+
+import pytest
+from playwright.sync_api import expect
+
+from semsearch.server.feedback import feedback_file
+from tests.helpers import serving
+from tests.server.conftest import HOSTILE
+
+
+@pytest.fixture
+def visit(served, browser):
+    """Open the page. It must then raise no error, and ask nothing of any other address."""
+    problems, pages = [], []
+
+    def visit(query="", address=served[1], **device):
+        pages.append(page := browser.new_page(**device))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: request.url.startswith(address) or problems.append(request.url))
+        page.goto(f"{address}/{query}", wait_until="networkidle")
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert problems == []
+
+
+def test_results_come_as_you_type_and_the_address_holds_the_query(visit):
+    page = visit()
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    page.keyboard.type("paid holiday days")
+    first = page.get_by_role("listitem").first
+    expect(page).to_have_title("paid holiday days – semsearch")
+    expect(first.locator("mark").first).to_have_text("days")
+    expect(first.get_by_role("heading")).to_have_text("Paid holiday")
+    expect(first.locator(".place")).to_have_text("handbook/people/leave.md · line 8")
+    page.reload()
+    expect(page.get_by_role("searchbox")).to_have_value("paid holiday days")
+    expect(first.get_by_role("heading")).to_have_text("Paid holiday")
+    page.get_by_text("Show more").click()
+    expect(page.get_by_role("listitem")).to_have_count(13)
+
+
+def test_filters_narrow_the_results_and_survive_a_reload(visit):
+    page = visit("?q=hotel")
+    page.get_by_text("Filters").click()
+    page.get_by_label("lang").select_option("de")
+    expect(page.locator(".id")).to_have_text(["handbook/people/reisekosten.md"])
+    page.reload()
+    expect(page.locator(".id")).to_have_text(["handbook/people/reisekosten.md"])
+    expect(page.locator("select[name=lang]")).to_have_value("lang=de")
+    page.get_by_text("Filters").click()
+    page.get_by_label("Conditions").fill("colour=red")
+    expect(page.get_by_role("status")).to_contain_text("No document has the field 'colour'")
+
+
+def test_the_keyboard_opens_a_passage_marks_it_and_finds_more_like_it(served, visit):
+    page = visit("?q=paid+holiday+days")
+    first, press = page.get_by_role("listitem").first, page.keyboard.press
+    press("ArrowDown")
+    press("Enter")
+    expect(first.locator(".context mark")).to_have_text(served[0].search("paid holiday days")[0].text)
+    assert len(first.locator(".context").inner_text()) > len(first.locator(".context mark").inner_text())
+    for key in ("Tab", "Tab", "Tab", "Enter"):
+        press(key)
+    expect(first.get_by_text("Right", exact=False).last).to_have_attribute("aria-pressed", "true")
+    row = json.loads(feedback_file(served[0].path).read_text())
+    assert (row["query"], "28 days" in row["positive"]) == ("paid holiday days", True)
+    press("Shift+Tab")
+    press("Enter")
+    expect(page.get_by_role("status")).to_contain_text("like handbook/people/leave.md")
+    expect(first.locator(".title")).to_be_focused()
+    press("/")
+    expect(page.get_by_role("searchbox")).to_be_focused()
+    page.go_back()
+    expect(first.get_by_role("heading")).to_have_text("Paid holiday")
+
+
+def test_markup_in_a_document_or_a_query_stays_text(visit):
+    page = visit("?q=<img src=x> zebra&mode=keyword")
+    first = page.get_by_role("listitem").first
+    expect(first.locator(".id")).to_have_text("<b>markup</b>")
+    first.locator(".title").click()
+    expect(first.locator(".context mark")).to_contain_text(HOSTILE)
+    assert page.locator("main img, main script, main b, main i, main u").count() == 0
+    assert page.title() == "<img src=x> zebra – semsearch"
+
+
+def test_a_phone_in_dark_mode_with_right_to_left_text(visit):
+    phone = {"viewport": {"width": 360, "height": 700}, "is_mobile": True, "has_touch": True}
+    page = visit("?q=الإجازة المدفوعة", color_scheme="dark", **phone)
+    page.get_by_text("Filters").tap()
+    expect(page.locator(".excerpt").first).to_have_css("direction", "rtl")
+    expect(page.get_by_role("searchbox")).to_have_css("direction", "rtl")
+    expect(page.locator("body")).to_have_css("background-color", "rgb(20, 23, 27)")
+    assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
+def test_the_page_asks_for_the_token(served, visit):
+    with serving(served[0].path, env={"SEMSEARCH_TOKEN": "s3cret"}) as (address, _):
+        page = visit("?q=hotel", address)
+        for token, said in (("wrong", "That is not the token."), ("s3cret", "10 results")):
+            page.get_by_label("token").fill(token)
+            page.keyboard.press("Enter")
+            expect(page.get_by_role("status")).to_have_text(said)
+        assert "s3cret" not in page.url

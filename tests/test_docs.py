@@ -1,0 +1,62 @@
+"""The docs' `sh` and `python` blocks run, page by page, and so do the scripts in examples/."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import MINILM, ROOT
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```(sh|python)\n(.*?)^```", page.read_text(encoding="utf-8"), re.MULTILINE | re.DOTALL)
+
+
+@pytest.fixture
+def execute(tmp_path):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+
+    def execute(*command):
+        result = subprocess.run(command, cwd=tmp_path, env=env, capture_output=True, encoding="utf-8", timeout=600)
+        assert result.returncode == 0, f"{command[-1]}\n{result.stdout}\n{result.stderr}"
+        return result.stdout
+
+    return execute
+
+
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
+def test_a_page_runs(execute, page):
+    for language, code in blocks(page):
+        execute("bash", "-ec", code) if language == "sh" else execute(sys.executable, "-c", code)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
+        path = page.parent / (target or page.name)
+        assert path.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings]
+
+
+def test_the_prompt_for_a_language_model_holds_the_answer_and_its_place(execute):
+    prompt = execute(sys.executable, "examples/prompt.py", "Wie viele Urlaubstage habe ich?")
+    assert re.search(r"\[1\] handbook/people/leave.md, line 8\n[^\[]*28 days", prompt)
+
+
+def test_the_langchain_retriever(execute):
+    assert execute(sys.executable, "examples/langchain_retriever.py").startswith("handbook/people/reisekosten.md")
+
+
+def test_the_whole_loop_ends_better_than_it_began(execute):
+    lines = execute(sys.executable, "examples/loop.py", MINILM).splitlines()
+    before, after = (float(re.search(r"mrr@10 ([\d.]+)", line)[1]) for line in lines)
+    assert (after > before, lines[-1].endswith("handbook/it/backups.rst")) == (True, True)
