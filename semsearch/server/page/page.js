@@ -209,7 +209,9 @@ $("search").onsubmit = (event) => {
   event.preventDefault();
   go(readForm());
 };
-$("q").onkeydown = (event) => event.key === "Enter" && !event.isComposing && $("search").requestSubmit();
+$("q").onkeydown = (event) => {
+  if (event.key === "Enter" && !event.isComposing) go(readForm());
+};
 $("unlock").onsubmit = async (event) => {
   event.preventDefault();
   sessionStorage.setItem("token", $("token").value.trim().replace(/[^ -~]/g, "?"));
