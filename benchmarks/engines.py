@@ -69,14 +69,22 @@ def lancedb(folder):
         def dense(tune):
             return lambda _, vector: rows_of(tune(table.search(vector).select(["id", "text", "_distance"])))
 
-        def hybrid(text, vector):
-            return rows_of(table.search(query_type="hybrid").vector(vector).text(text).select(["id", "text"]))
+        def hybrid(tune):
+            def search(text, vector):
+                return rows_of(tune(table.search(query_type="hybrid").vector(vector).text(text).select(["id", "text"])))
 
-        refined = {
-            f"refine {factor}, {probes} probes": dense(lambda q, f=factor, p=probes: q.refine_factor(f).nprobes(p))
+            return search
+
+        tunings = {
+            f"refine {factor}, {probes} probes": lambda query, f=factor, p=probes: query.refine_factor(f).nprobes(p)
             for factor, probes in ((10, 20), (20, 20), (40, 40))
         }
-        return {"default": dense(lambda query: query), **refined, "hybrid": hybrid}
+        return {
+            "default": dense(lambda query: query),
+            **{name: dense(tune) for name, tune in tunings.items()},
+            "hybrid": hybrid(lambda query: query),
+            **{f"hybrid, {name}": hybrid(tune) for name, tune in tunings.items()},
+        }
 
     return load
 
@@ -117,7 +125,7 @@ def measure(engine, corpus, queries, folder):
             hits = search(*query)
             times.append(time.perf_counter() - started)
             ids.append([int(id) for id, _ in hits])
-        result["searches"][name] = {"ms": 1000 * float(np.median(times)), "ids": ids}
+        result["searches"][name] = {"ms": [1000 * seconds for seconds in times], "ids": ids}
     return result
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from benchmarks.common import print_header, print_row
 from semsearch import Document, Index
-from semsearch.encoding.whole_texts import unit_rows
+from semsearch.encoding.unit import unit_rows
 from semsearch.index.gpu import find_gpu
 from semsearch.mining.neighbours import Neighbours
 

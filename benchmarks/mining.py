@@ -32,7 +32,7 @@ def duplicates(data):
         "dedup", "pairs", "duplicates removed", "others removed", "precision", "duplicates removed or in review"
     )
     for name, skipped in (("paws/dev.csv", PAWS_TUNED_ON), ("quora/test.csv", 0)):
-        rows = read_tables(data / name)[0].rows[skipped:]
+        rows = list(read_tables(data / name)[0].rows)[skipped:]
         pairs = [read_items([row["sentence1"], row["sentence2"]], "text") for row in rows]
         space.remember(list({text for pair in pairs for text in pair.texts}))
         status = np.array([sift(space, threshold, pair)[1].status for pair in pairs])

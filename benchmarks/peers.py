@@ -21,25 +21,31 @@ from benchmarks.common import (
 )
 from benchmarks.sentences import COUNT, sentences, vectors_file
 from semsearch import Encoder
-from semsearch.encoding.whole_texts import unit_rows
+from semsearch.encoding.unit import unit_rows
 from semsearch.index.binding import bind
 from semsearch.index.database import Database, transaction
+from semsearch.sources.tables import read_tables
 
 PLOT = Path(__file__).parent.parent / "docs" / "recall-latency.png"
 MILLION = 1_000_000
+KINDS = ("held-out sentences", "questions on other subjects")
 
 
 class Bench:
     def __init__(self, data: Path, work: Path, peers: str) -> None:
         self.work, self.peers = work, peers
         self.texts, self.vectors = sentences(data), np.load(vectors_file(data, work))
-        asked = [
+        questions = [
             row["text"]
             for start, language in enumerate(("en", "de", "es", "zh", "ru"))
             for row in read_jsonl(data / "xquad" / language / "queries.jsonl")[start::15]
         ]
-        self.queries = Encoder().encode(asked, "query")
-        self._save("queries", asked, self.queries)
+        count, encoder = len(questions), Encoder()
+        self.queries = np.vstack([self.vectors[:count], encoder.encode(questions, "query")])
+        self._save("queries", [*self.texts[:count], *questions], self.queries)
+        # The sentences that became queries give their places to others.
+        self.texts[:count] = [row["sentence1"] for row in read_tables(data / "quora" / "dev.csv")[0].rows][:count]
+        self.vectors[:count] = encoder.encode(self.texts[:count])
 
     def corpus(self, size: int) -> np.ndarray:
         """At any size but the real one, a passage is one sentence and a second that is drawn at random."""
@@ -58,11 +64,13 @@ class Bench:
         subprocess.run([python, script, engine, self.work / "corpus", self.work / "queries", folder, out], check=True)
         result = json.loads(out.read_bytes())
         bars = (
-            np.concatenate([np.partition(q @ vectors.T, -10)[:, -10] for q in np.array_split(self.queries, 8)]) - 1e-4
+            np.concatenate([np.partition(q @ vectors.T, -10)[:, -10] for q in np.array_split(self.queries, 16)]) - 1e-4
         )
         for search in result["searches"].values():
-            rights = (vectors[ids] @ q >= bar for ids, q, bar in zip(search["ids"], self.queries, bars, strict=True))
-            search["recall"] = sum(right.sum() for right in rights) / (10 * len(bars))
+            found = zip(search["ids"], self.queries, bars, strict=True)
+            rights = np.array([np.sum(vectors[ids] @ query >= bar) / 10 for ids, query, bar in found])
+            search["recall"] = [half.mean() for half in np.split(rights, 2)]
+            search["ms"] = [np.median(half) for half in np.split(np.array(search["ms"]), 2)]
         return result
 
     def _save(self, name: str, texts: list[str], vectors: np.ndarray) -> np.ndarray:
@@ -73,10 +81,12 @@ class Bench:
 
 def report(engine: str, size: int, result: dict, ours: dict) -> None:
     for name, search in result["searches"].items():
-        own = ours["searches"]["hybrid" if name == "hybrid" else "default"]
-        load = f"{result['load']:.1f} ({result['load'] / ours['load']:.1f}x)" if name == "default" else ""
-        recall = "" if name == "hybrid" else float(search["recall"])
-        print_row(f"{size:,}", engine, name, load, recall, f"{search['ms']:.2f} ({search['ms'] / own['ms']:.1f}x)")
+        is_hybrid = name.startswith("hybrid")
+        own = ours["searches"]["hybrid" if is_hybrid else "default"]
+        cells = [f"{result['load']:.1f} ({result['load'] / ours['load']:.1f}x)" if name == "default" else ""]
+        for recall, ms, own_ms in zip(search["recall"], search["ms"], own["ms"], strict=True):
+            cells += ["" if is_hybrid else float(recall), f"{ms:.2f} ({ms / own_ms:.1f}x)"]
+        print_row(f"{size:,}", engine, name, *cells)
 
 
 def compare(bench: Bench, size: int, peers: list[str]) -> dict:
@@ -90,15 +100,16 @@ def compare(bench: Bench, size: int, peers: list[str]) -> dict:
 def plot(results: dict) -> None:
     from matplotlib.figure import Figure
 
-    figure = Figure(figsize=(6.5, 4), layout="constrained")
-    axes = figure.add_subplot(xscale="log", xlabel="median milliseconds a query", ylabel="recall at 10")
-    for engine, result in results.items():
-        points = [(search["ms"], search["recall"]) for name, search in result["searches"].items() if name != "hybrid"]
-        axes.plot(*zip(*points, strict=True), marker="o", label=engine)
-    axes.xaxis.set_major_formatter("{x:g}")
-    axes.xaxis.set_minor_formatter("{x:g}")
-    axes.set_title(f"Dense search in {COUNT:,} sentences, with their text")
-    axes.grid(which="both", alpha=0.3)
+    figure = Figure(figsize=(9, 3.8), layout="constrained")
+    figure.suptitle(f"Dense search in {COUNT:,} sentences, with their text")
+    for half, axes in enumerate(figure.subplots(1, 2, sharex=True, sharey=True)):
+        axes.set(title=KINDS[half], xscale="log", xlabel="median milliseconds a query", ylabel="recall at 10")
+        for engine, result in results.items():
+            dense = [search for name, search in result["searches"].items() if not name.startswith("hybrid")]
+            axes.plot(*([each[key][half] for each in dense] for key in ("ms", "recall")), marker="o", label=engine)
+        axes.set_xticks([1, 2, 3, 5, 10], ["1", "2", "3", "5", "10"])
+        axes.minorticks_off()
+        axes.grid(alpha=0.3)
     axes.legend()
     figure.savefig(PLOT, dpi=110)
 
@@ -135,7 +146,13 @@ if __name__ == "__main__":
     arguments = options.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         bench = Bench(arguments.data, arguments.work or Path(scratch), arguments.peers)
-        print_header("passages", "engine", "search", "seconds to load", "recall at 10", "median ms")
+        print_header(
+            "passages",
+            "engine",
+            "search",
+            "seconds to load",
+            *(f"{k}: {c}" for k in KINDS for c in ("recall at 10", "median ms")),
+        )
         if arguments.only != "million":
             plot(compare(bench, COUNT, ["chroma", "lancedb", "txtai"]))
         if arguments.only != "real":

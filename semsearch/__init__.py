@@ -12,9 +12,11 @@ if TYPE_CHECKING:
     from semsearch.evaluation.evaluate import evaluate
     from semsearch.index.hits import Hit
     from semsearch.index.index import Index
+    from semsearch.mining.classes import classify
     from semsearch.mining.duplicates import dedup
-    from semsearch.mining.groups import classify, cluster
-    from semsearch.mining.pairs import align, paraphrases
+    from semsearch.mining.groups import cluster
+    from semsearch.mining.paraphrases import paraphrases
+    from semsearch.mining.translations import align
     from semsearch.mining.vectors import embed, similarity
     from semsearch.sources.document import Document
     from semsearch.training.train import train
@@ -48,11 +50,11 @@ _HOMES = {
     "Index": "index.index",
     "evaluate": "evaluation.evaluate",
     "train": "training.train",
-    "align": "mining.pairs",
-    "paraphrases": "mining.pairs",
+    "align": "mining.translations",
+    "paraphrases": "mining.paraphrases",
     "dedup": "mining.duplicates",
     "cluster": "mining.groups",
-    "classify": "mining.groups",
+    "classify": "mining.classes",
     "similarity": "mining.vectors",
     "embed": "mining.vectors",
 }

@@ -15,8 +15,18 @@ def drafted(target: str | os.PathLike[str]) -> Iterator[Path]:
     draft = path.with_name(f".{secrets.token_hex(4)}{path.suffix.lower()}")
     try:
         yield draft
-        with draft.open("r+b") as file:
-            os.fsync(file.fileno())
+        flush_to_disk(draft)
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def flush_to_disk(path: Path) -> None:
+    """Make a new file or folder survive a power cut, before anything refers to it."""
+    for each in (*path.rglob("*"), path, path.parent):
+        if os.name != "nt" or each.is_file():
+            descriptor = os.open(each, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)

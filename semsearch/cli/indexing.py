@@ -143,7 +143,7 @@ def _print_report(report: "SyncReport", json: bool, dry_run: bool = False) -> No
 
 def _print_skipped(skipped: Sequence["Skipped"]) -> None:
     """Files that could not be read come first: they matter more than a folder full of pictures."""
-    from semsearch.index.sync import UNSUPPORTED
+    from semsearch.sources.formats import UNSUPPORTED
 
     for each in sorted(skipped, key=lambda each: each.reason == UNSUPPORTED)[:_SKIPS_SHOWN]:
         notice(f"Skipped {each.path}: {each.reason}.")

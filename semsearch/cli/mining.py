@@ -18,7 +18,8 @@ from semsearch.cli.options import (
     TextOption,
     TrustOption,
 )
-from semsearch.cli.output import counted, notice, print_columns, print_json, shortened
+from semsearch.cli.output import counted, notice, print_columns, print_json
+from semsearch.texts import shortened
 
 if TYPE_CHECKING:
     from semsearch.mining.pairs import Pair

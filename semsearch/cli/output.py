@@ -32,11 +32,6 @@ def notice(message: str) -> None:
     print(printable(message), file=sys.stderr)
 
 
-def shortened(text: str, length: int = 60) -> str:
-    line = " ".join(text[: 10 * length].split())
-    return line if len(line) <= length else f"{line[: length - 1]}…"
-
-
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
@@ -44,7 +39,11 @@ def counted(count: int, noun: str) -> str:
 class Notices(logging.Handler):
     """Show the library's log on stderr, above any progress bar."""
 
+    _last = ""
+
     def emit(self, record: logging.LogRecord) -> None:
         from tqdm import tqdm
 
-        tqdm.write(printable(record.getMessage()), file=sys.stderr)
+        if record.getMessage() != self._last or record.levelno > logging.INFO:
+            tqdm.write(printable(record.getMessage()), file=sys.stderr)
+        self._last = record.getMessage()

@@ -3,7 +3,7 @@
 import logging
 import os
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, BadParameter, Context, Exit, Option
 
@@ -20,6 +20,7 @@ from semsearch.cli.options import (
     TrustOption,
 )
 from semsearch.cli.output import print_columns, print_json, printable
+from semsearch.training.choices import Distance, Loss, Mix, Pooling, Precision
 
 if TYPE_CHECKING:
     from semsearch.training.train import Training
@@ -38,7 +39,7 @@ def train(
     eval: Annotated[list[str] | None, Option(metavar="DATA", help="Judge training on this. Repeatable.")] = None,
     config: Annotated[str | None, Option(metavar="RECIPE", help="A TOML file of these options.")] = None,
     loss: Annotated[
-        Literal["auto", "mnrl", "cosent", "cosine", "triplet", "contrastive"] | None,
+        Loss | None,
         Option(help="auto is cosent for scores, contrastive for labels, else mnrl."),
     ] = None,
     epochs: Annotated[float | None, Option(help="By default one, or more for little data.")] = None,
@@ -46,17 +47,17 @@ def train(
     lr: Annotated[float | None, Option(help="The peak learning rate.")] = None,
     seed: Annotated[int | None, Option(help="By default 42.")] = None,
     hard_negatives: Annotated[int | None, Option(metavar="N", help="Mine this many for each row.")] = None,
-    mix: Annotated[Literal["proportional", "in-turn"] | None, Option(help="How data sets share the steps.")] = None,
+    mix: Annotated[Mix | None, Option(help="How data sets share the steps.")] = None,
     max_rows: Annotated[int | None, Option(help="Use a sample of each data set, for a quick try.")] = None,
     max_tokens: Annotated[int | None, Option(help="How much of a text the trained model reads at once.")] = None,
-    pooling: Annotated[Literal["mean", "cls", "max"] | None, Option(help="Replace the base's pooling.")] = None,
+    pooling: Annotated[Pooling | None, Option(help="Replace the base's pooling.")] = None,
     dense: Annotated[int | None, Option(metavar="WIDTH", help="Add a Dense layer with Tanh.")] = None,
     embedding_lr: Annotated[float | None, Option(help="The rate for word embeddings; 0 freezes them.")] = None,
     dropout: Annotated[bool | None, Option("--dropout/--no-dropout", help="Off by default.")] = None,
     weight_decay: Annotated[float | None, Option(help="By default 0.")] = None,
     scale: Annotated[float | None, Option(help="For mnrl and cosent; by default it fits the base.")] = None,
     margin: Annotated[float | None, Option(help="For triplet and contrastive; by default it fits the base.")] = None,
-    distance: Annotated[Literal["cosine", "euclidean"] | None, Option(help="What the margin measures.")] = None,
+    distance: Annotated[Distance | None, Option(help="What the margin measures.")] = None,
     anchor: AnchorOption = None,
     positive: PositiveOption = None,
     negative: NegativeOption = None,
@@ -66,9 +67,7 @@ def train(
     resume: Annotated[bool, Option("--resume", help="Continue this command's interrupted run.")] = False,
     force: Annotated[bool, Option("--force", help="Replace the model in --out, if the new one is better.")] = False,
     device: DeviceOption = "auto",
-    precision: Annotated[
-        Literal["auto", "bf16", "fp16", "fp32"] | None, Option(help="auto is fp32 on the CPU, and suits a GPU's card.")
-    ] = None,
+    precision: Annotated[Precision | None, Option(help="auto is fp32 on the CPU, and suits a GPU's card.")] = None,
     trust_remote_code: TrustOption = False,
     json: JsonOption = False,
 ) -> None:
@@ -86,15 +85,10 @@ def train(
 
 
 def _print_verdict(result: "Training") -> None:
-    rows = [(c.data, c.metric, c.before, c.after, c.interval) for c in result.results]
-    if len(rows) > 1:
-        rows.append(("mean", "", result.before, result.after, result.interval))
-    print_columns(
-        [
-            ("judged on", "metric", "before", "after", "95% interval of the gain"),
-            *((*row[:2], f"{row[2]:.4f}", f"{row[3]:.4f}", "{:+.4f} to {:+.4f}".format(*row[4])) for row in rows),
-        ]
-    )
+    from semsearch.training.gate import Comparison, comparison_table
+
+    mean = Comparison("mean", result.metric, result.before, result.after, result.interval)
+    print_columns(comparison_table(result.results, mean))
     if not result.saved:
         print(printable(f"No better model: {result.reason}. The attempt is in {result.path}."))
         return

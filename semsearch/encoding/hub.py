@@ -48,11 +48,10 @@ def _on_disk(name: str, revision: str | None) -> Path | None:
 
 def _is_whole(folder: Path) -> bool:
     """Whether a snapshot can be loaded. An interrupted download has the small files and no weights."""
-    index = folder / "model.safetensors.index.json"
-    if index.exists():
-        shards = list(folder.glob("model-*-of-*.safetensors"))
-        return bool(shards) and len(shards) == int(shards[0].stem.rpartition("-")[2])
-    modules = [folder, *folder.glob("*_Dense")]
+    if any(folder.glob("*.index.json")):
+        kinds = [list(folder.glob(f"*model-*-of-*.{suffix}")) for suffix in ("safetensors", "bin")]
+        return any(shards and len(shards) == int(shards[0].stem.rpartition("-")[2]) for shards in kinds)
+    modules = [next(folder.glob("0_*"), folder), *folder.glob("*_Dense")]
     return all(any((m / n).exists() for n in ("model.safetensors", "pytorch_model.bin")) for m in modules)
 
 

@@ -35,14 +35,17 @@ class Model:
         """Find a folder or a Hugging Face name, downloading the latter if need be."""
         folder = Path(name).expanduser()
         if folder.is_dir():
-            folder = folder.resolve()
-            return cls(str(folder), _fingerprint_files(folder, str(folder)), folder=folder)
+            return cls.in_folder(folder.resolve(), str(folder.resolve()))
         if not isinstance(name, str) or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
             raise SemsearchError(f"There is no model folder at {name}. Give a folder or a Hugging Face name.")
         from semsearch.encoding.hub import fetch
 
         name, snapshot = fetch(name)
         return cls(name, _fingerprint(name, [name, snapshot.name]), revision=snapshot.name)
+
+    @classmethod
+    def in_folder(cls, folder: Path, name: str) -> "Model":
+        return cls(name, _fingerprint_files(folder, name), folder=folder)
 
     def files(self) -> Path:
         """Return the folder that holds the weights, having checked that they are this model's."""
@@ -54,7 +57,9 @@ class Model:
         else:
             folder, found = self.folder, _fingerprint_files(self.folder, self.name)
         if found != self.fingerprint:
-            raise SemsearchError(f"The files of {self.name} in {folder} have changed. Name the model again.")
+            raise SemsearchError(
+                f"The files of {self.name} in {folder} have changed. Restore them, or index into a new folder."
+            )
         return folder
 
     def copy_to(self, target: Path) -> None:
@@ -84,12 +89,14 @@ def holds_model(folder: Path) -> bool:
 def model_files(folder: Path) -> list[Path]:
     """List what loading reads: the top folder and the folders of its modules."""
     if not holds_model(folder):
-        raise SemsearchError(f"{folder} holds no model: it has no modules.json, nor config.json and weights.")
+        raise SemsearchError(
+            f"{folder} holds no model: it has no modules.json, nor config.json and weights. Name another."
+        )
     paths = set(folder.iterdir())
     for module in _modules(folder):
         if module.get("path"):
             if not (folder / module["path"]).resolve().is_relative_to(folder.resolve()):
-                raise SemsearchError(f"{folder / 'modules.json'} points outside its folder.")
+                raise SemsearchError(f"{folder / 'modules.json'} points outside its folder. Use another model.")
             paths.update((folder / module["path"]).rglob("*"))
     return sorted(p for p in paths if p.is_file() and p.suffix in _MODEL_SUFFIXES and not _is_spare(p))
 
@@ -107,7 +114,7 @@ def _modules(folder: Path) -> list[dict[str, str]]:
     try:
         return list(json.loads(path.read_bytes())) if path.exists() else []
     except ValueError as error:
-        raise SemsearchError(f"{path} is not valid JSON: {error}.") from error
+        raise SemsearchError(f"{path} is not valid JSON: {error}. Copy the model again.") from error
 
 
 def _is_spare(path: Path) -> bool:

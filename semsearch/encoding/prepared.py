@@ -4,18 +4,19 @@ import json
 import logging
 import os
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 from platformdirs import user_cache_path
 
+from semsearch.drafts import flush_to_disk
 from semsearch.encoding.models import Model
 from semsearch.errors import SemsearchError
+from semsearch.processes import start_module
 from semsearch.progress import progress_bar
 
 if TYPE_CHECKING:
@@ -53,14 +54,17 @@ class Prepared:
 def prepare(model: Model, job: Job, trust_remote_code: bool) -> Prepared:
     """Return the cached export of a model, making it first if there is none."""
     folder = _cached(model, job, trust_remote_code)
-    return Prepared(folder, **json.loads((folder / "prepared.json").read_bytes()))
+    try:
+        return Prepared(folder, **json.loads((folder / "prepared.json").read_bytes()))
+    except (FileNotFoundError, ValueError) as error:
+        raise SemsearchError(f"The export of {model.name} is damaged. Delete {folder}; it is made again.") from error
 
 
 def without_pickles(model: Model, trust_remote_code: bool) -> Model:
     """Return the same model in files that are safe to hand on."""
     if not model.is_pickled:
         return model
-    return replace(Model.resolve(_cached(model, "safetensors", trust_remote_code)), name=model.name)
+    return Model.in_folder(_cached(model, "safetensors", trust_remote_code), model.name)
 
 
 def _cached(model: Model, job: Job, trust_remote_code: bool) -> Path:
@@ -70,6 +74,7 @@ def _cached(model: Model, job: Job, trust_remote_code: bool) -> Path:
         with _scratch(folder) as scratch:
             if not folder.exists():  # Another process may have made it while this one waited.
                 _export(model, job, scratch, trust_remote_code)
+                flush_to_disk(scratch)
                 scratch.rename(folder)
     return folder
 
@@ -92,11 +97,8 @@ def _export(model: Model, job: Job, target: Path, trust_remote_code: bool) -> No
     with (
         tempfile.TemporaryFile() as errors,
         progress_bar("Preparing the model", EXPORT_STEPS, "step") as bar,
-        subprocess.Popen(
-            [sys.executable, "-P", "-m", "semsearch.encoding.export", json.dumps(request)],
-            stdout=subprocess.PIPE,
-            stderr=errors,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "PYTHONUTF8": "1"},
+        start_module(
+            "semsearch.encoding.export", json.dumps(request), stdout=subprocess.PIPE, stderr=errors
         ) as process,
     ):
         for _ in process.stdout or ():
@@ -105,5 +107,6 @@ def _export(model: Model, job: Job, target: Path, trust_remote_code: bool) -> No
             errors.seek(0)
             cause = errors.read().decode(errors="replace").strip().rpartition("\n")[2]
             if process.returncode != REFUSED:
-                cause = f"Preparing {model.name} failed with exit code {process.returncode}: {cause}"
+                cause = f"Preparing {model.name} failed with exit code {process.returncode} ({cause}). "
+                cause += "Check the free memory and disk space, or try another model."
             raise SemsearchError(cause)

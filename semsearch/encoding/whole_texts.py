@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from semsearch.encoding.unit import unit_rows
 from semsearch.errors import SemsearchError
 from semsearch.progress import progress_bar
 
@@ -93,12 +94,6 @@ class WholeTextEncoder(ABC):
         return vectors
 
 
-def unit_rows(vectors: np.ndarray) -> np.ndarray:
-    """Scale each row to length one, so that inner product equals cosine. A zero row stays zero."""
-    lengths = np.linalg.norm(vectors, axis=1, keepdims=True)
-    return np.asarray(vectors / np.where(lengths == 0, 1, lengths), dtype=np.float32)
-
-
 def _blocks(texts: Sequence[str]) -> Iterator[slice]:
     start = size = 0
     for end, text in enumerate(texts, 1):
@@ -125,7 +120,7 @@ def plain_tokenizer(own: Any) -> Any:
 
     backend = getattr(own, "backend_tokenizer", own)
     if not isinstance(backend, Tokenizer):
-        raise SemsearchError("This model has no tokenizer for text that the tokenizers library can run.")
+        raise SemsearchError("This model has no tokenizer that the tokenizers library can run. Use another model.")
     tokenizer = Tokenizer.from_str(backend.to_str())
     tokenizer.no_padding()
     tokenizer.no_truncation()

@@ -36,14 +36,18 @@ def read_beir(folder: Path, split: str) -> Retrieval:
         for number, row in enumerate(table.rows, 1):
             query, document, score = (cell_text(row[column]) for column in columns)
             if query not in queries:
-                raise SemsearchError(f"Row {number} of {path} names the query {query!r}, which queries.jsonl lacks.")
+                raise SemsearchError(
+                    f"Row {number} of {path} names the query {query!r}, which queries.jsonl lacks. Add it there."
+                )
             try:
                 if float(score) > 0:
                     grades[query][document] = float(score)
             except ValueError as error:
-                raise SemsearchError(f"The score in row {number} of {path} is {score!r}, not a number.") from error
+                raise SemsearchError(
+                    f"The score in row {number} of {path} is {score!r}, not a number. Correct it."
+                ) from error
     if not grades:
-        raise SemsearchError(f"{path} marks no document as relevant.")
+        raise SemsearchError(f"{path} marks no document as relevant. Choose another --split.")
     return Retrieval(
         f"{folder}#{split}", _file(folder, "corpus.jsonl"), {id: queries[id] for id in grades}, dict(grades)
     )

@@ -15,6 +15,7 @@ from semsearch.evaluation.columns import Found, Hints, find_columns
 from semsearch.evaluation.examples import Example, Examples, Shape, text_key
 from semsearch.sources.document import valid_unicode
 from semsearch.sources.tables import Table, cell_text
+from semsearch.texts import first_few
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ def table_examples(name: str, table: Table, hints: Hints) -> Examples:
         shape = "triplets" if any(row.negatives for row in rows) else "pairs"
     log.info("%s: %s %s, from %s.", name, f"{len(rows):,}", shape, ", ".join(found.names))
     for reason, numbers in left_out.items():
-        listed = ", ".join(map(str, numbers[:5])) + (", ..." if len(numbers) > 5 else "")
+        listed = first_few(numbers, 5)
         log.warning("%s: left out %s of its rows for %s (%s).", name, f"{len(numbers):,}", reason, listed)
     if len(rows) < 2:
         cause = f"; the rest have {' or '.join(left_out)}" if left_out else ""
@@ -94,7 +95,7 @@ def _matches(table: Table, found: Found, left_out: dict[str, list[int]]) -> list
 
 def _label_reader(table: Table, column: str, positive: str | None) -> Callable[[str], float | None]:
     counts = Counter(label for row in table.rows if (label := _verdict(row.get(column))) not in _NO_VALUE)
-    listed = ", ".join(label for label, _ in counts.most_common(8)) + (", ..." if len(counts) > 8 else "")
+    listed = first_few([label for label, _ in counts.most_common()])
     if positive is None:
         if not counts.keys() <= _LABELS.keys():
             raise SemsearchError(

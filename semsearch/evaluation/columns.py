@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
 
-from semsearch.arguments import listed
 from semsearch.errors import SemsearchError
 from semsearch.sources.grid import column_key
-from semsearch.sources.rows import share_of_words
+from semsearch.sources.rows import shares_of_words
 from semsearch.sources.tables import Table, cell_text
+from semsearch.texts import listed
 
 _SIDE = "(sentence|sent|text|question|q|s)"
 _LEFT = re.compile(f"{_SIDE}[1a]|left|source|src")
@@ -86,7 +86,7 @@ def find_columns(table: Table, hints: Hints) -> Found:
         raise _ambiguous(table, f"{both} could each judge a pair. Give one of --score, --label and --negative")
     others = [name for name in (*free, *vague) if name not in negatives and not _is_id(table, name)]
     if missing := [anchor, partner].count(None):
-        texts = [name for name in others if share_of_words(table, name) > 0.5]
+        texts = [name for name, share in shares_of_words(table, others).items() if share > 0.5]
         if len(texts) > missing:
             texts = [name for name in texts if len(_values(table, name)) > _FEW_VALUES]
         if len(texts) != missing:

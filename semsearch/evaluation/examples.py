@@ -46,6 +46,10 @@ class Examples:
     def texts(self) -> Iterator[str]:
         return (text for row in self.rows for text in row.texts)
 
+    def candidates(self) -> list[str]:
+        """Return every partner and negative, once each."""
+        return list(dict.fromkeys(text for row in self.rows for text in row.texts[1:]))
+
 
 def default_model(sets: Sequence[Examples]) -> str:
     """Graded likeness between texts of one kind is the sentence model's job, and all else the search model's."""

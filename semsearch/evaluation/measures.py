@@ -85,7 +85,7 @@ def _triplets(embed: Embed, data: Examples) -> Measurement:
 
 def _pairs(embed: Embed, data: Examples) -> Measurement:
     """Each anchor looks for a partner of its own among everyone's."""
-    candidates = list(dict.fromkeys(text for row in data.rows for text in row.texts[1:]))
+    candidates = data.candidates()
     found = []
     for cosines, grades in _searches(embed, data, candidates):
         best = cosines[list(grades)].max()

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from semsearch.encoding.whole_texts import unit_rows
+from semsearch.encoding.unit import unit_rows
 from semsearch.index.faiss_library import load_faiss
 from semsearch.index.gpu import Gpu
 from semsearch.index.state import Filed
@@ -15,10 +15,11 @@ from semsearch.index.vector_file import BLOCK, STRETCH, cosines, map_halves, wid
 
 _K = 10
 _QUERIES = 300
-_BLENDED = 16
+_MANY = 16
 _POINTS_A_CELL = 32
 _MOST_RESCORED = 2000
-_LOST_TO_CELLS, _LOST_TO_CODES = 0.003, 0.001
+_LOST_TO_CELLS, _LOST_TO_REACH, _LOST_TO_CODES = 0.004, 0.001, 0.001
+_STRAYING = 1.2  # Real questions reach further than blends do.
 
 
 def trained_index(halves: np.ndarray, gpu: Gpu | None) -> Any:
@@ -46,12 +47,17 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     """Work out how many cells to probe and which candidates to rescore, and the recall at ten that this gives."""
     faiss = load_faiss()
     inner, halves = faiss.downcast_index(index.index), map_halves(path, index.ntotal, index.d)
-    queries = _hard_queries(halves)
-    scores, rows = _closest(queries, path, len(halves))
+    blends = np.vstack([_blends(halves, _MANY), _blends(halves, 2)])
+    scores, rows = _closest(blends, path, len(halves))
 
-    homes = inner.quantizer.assign(widen(halves[rows.ravel()]), 1).reshape(rows.shape)
-    cell_ranks = np.argsort(inner.quantizer.assign(queries, inner.nlist))
-    probes = max(16, _enough(np.take_along_axis(cell_ranks, homes, axis=1), _LOST_TO_CELLS))
+    centres = inner.quantizer.reconstruct_n(0, inner.nlist)
+    closeness = blends @ centres.T
+    homes = np.take_along_axis(
+        closeness, (widen(halves[rows.ravel()]) @ centres.T).argmax(axis=1).reshape(rows.shape), 1
+    )
+    reach = _STRAYING * float(np.quantile(closeness.max(axis=1, keepdims=True) - homes, 1 - _LOST_TO_REACH))
+    queries, scores, homes, closeness = (each[:_QUERIES] for each in (blends, scores, homes, closeness))
+    probes = max(16, _enough((closeness[:, None] > homes[..., None]).sum(axis=2), _LOST_TO_CELLS))
 
     distances, found = inner.search(STRETCH * queries, _MOST_RESCORED, params=faiss.SearchParametersIVF(nprobe=probes))
     places = [  # A copy of one of the ten closest is as good as the original.
@@ -61,19 +67,21 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     ranks = np.concatenate(places)
     gaps = np.concatenate([own[at] - own[_K - 1] for own, at in zip(distances, places, strict=True)])
     rescored, margin = max(64, _enough(ranks, _LOST_TO_CODES)), max(0.0, float(np.quantile(gaps, 1 - _LOST_TO_CODES)))
-    recall = int(((ranks < rescored) & (gaps <= margin)).sum()) / rows.size
-    return replace(filed, probes=probes, rescored=rescored, margin=margin, recall=recall, tuned=len(halves))
+    recall = int(((ranks < rescored) & (gaps <= margin)).sum()) / scores.size
+    return replace(
+        filed, probes=probes, reach=reach, rescored=rescored, margin=margin, recall=recall, tuned=len(halves)
+    )
 
 
-def _hard_queries(halves: np.ndarray) -> np.ndarray:
-    """Make vectors that spread as the stored ones do, and are close to none of them.
+def _blends(halves: np.ndarray, parts: int) -> np.ndarray:
+    """Make queries that spread as the stored vectors do, each from a few of them.
 
-    A stored vector would be too easy a query, as it sits among its neighbours. These are as hard as
-    questions on a subject that the index lacks.
+    A stored vector would be too easy, as it sits among its neighbours. A blend of two is like a question
+    on the index's subjects, and a blend of many is as hard as one on a subject that it lacks.
     """
-    drawn = widen(halves[np.random.default_rng(1).integers(len(halves), size=_BLENDED * _QUERIES)])
+    drawn = widen(halves[np.random.default_rng(parts).integers(len(halves), size=parts * _QUERIES)])
     mean = drawn.mean(axis=0)
-    return unit_rows(mean + (drawn - mean).reshape(_BLENDED, _QUERIES, -1).sum(axis=0) / math.sqrt(_BLENDED))
+    return unit_rows(mean + (drawn - mean).reshape(parts, _QUERIES, -1).sum(axis=0) / math.sqrt(parts))
 
 
 def _enough(ranks: np.ndarray, lost: float) -> int:

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from semsearch.drafts import flush_to_disk
 from semsearch.encoding.encoder import Encoder
 from semsearch.index.chunking import CHUNKER_VERSION
-from semsearch.index.folder import flush_to_disk, fresh_name
+from semsearch.index.folder import fresh_name
 from semsearch.index.state import State
 
 

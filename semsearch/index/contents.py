@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from semsearch.encoding.models import Model
-from semsearch.encoding.whole_texts import unit_rows
+from semsearch.encoding.unit import unit_rows
 from semsearch.index import store
 from semsearch.index.database import Database
 from semsearch.index.state import State

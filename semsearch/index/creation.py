@@ -3,11 +3,12 @@
 import sqlite3
 from pathlib import Path
 
+from semsearch.drafts import flush_to_disk
 from semsearch.encoding.encoder import Encoder
 from semsearch.errors import SemsearchError
 from semsearch.index.binding import bind
 from semsearch.index.database import create_database, storage_error
-from semsearch.index.folder import flush_to_disk, has_lost_database, holds_other_files, writer_lock
+from semsearch.index.folder import has_lost_database, holds_other_files, writer_lock
 from semsearch.index.keywords import write_keywords
 from semsearch.index.state import State
 from semsearch.sources.walk import INDEX_FILE

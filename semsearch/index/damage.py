@@ -15,6 +15,10 @@ class DerivedFileError(Exception):
     """The vector or keyword files are missing or damaged. They can be rebuilt from SQLite."""
 
 
+class GarbledError(Exception):
+    """A value in SQLite is not what was written, which SQLite itself does not notice."""
+
+
 class MappedFiles:
     """To read a mapped file beyond its end kills the process. To have one deleted does no harm."""
 

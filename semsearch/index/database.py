@@ -1,13 +1,13 @@
 """Connections to an index's SQLite file, and its transactions."""
 
 import json
-import os
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from semsearch.errors import SemsearchError, first_line
+from semsearch.index.damage import GarbledError
 from semsearch.index.state import State
 from semsearch.sources.walk import INDEX_FILE
 
@@ -15,6 +15,7 @@ FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"sems")
 _BUSY_SECONDS = 60
 _QUICKLY_VERIFIED = 30_000_000
+_NO_ROOM = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
@@ -50,7 +51,7 @@ class Database:
                 db.rollback()
                 # A frozen connection would never see a later commit.
                 db.close() if is_frozen or self._closed else self._idle.append((identity, db))
-        except (UnicodeDecodeError, json.JSONDecodeError) as error:  # SQLite does not check what a cell holds.
+        except (GarbledError, UnicodeDecodeError, json.JSONDecodeError) as error:
             raise self.damaged("a stored value is garbled") from error
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
@@ -154,9 +155,22 @@ def storage_error(folder: Path, error: Exception) -> StorageError:
 
 
 def _connect(path: Path) -> tuple[sqlite3.Connection, bool]:
-    # WAL mode needs files beside the database even to read it, which a read-only folder cannot have.
-    frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
-    address = f"{path.as_uri()}?{'immutable=1' if frozen else 'mode=rw'}"
+    """WAL mode needs files beside the database even to read it, which a read-only or full disk cannot take."""
+    try:
+        return _open(path, "mode=rw"), False
+    except sqlite3.OperationalError as error:
+        log = Path(f"{path}-wal")
+        if error.sqlite_errorcode & 0xFF not in _NO_ROOM or (log.exists() and log.stat().st_size):
+            raise
+        return _open(path, "immutable=1"), True
+
+
+def _open(path: Path, how: str) -> sqlite3.Connection:
+    address = f"{path.as_uri()}?{how}"
     db = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
-    db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST")
-    return db, frozen
+    try:
+        db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA schema_version")
+    except sqlite3.Error:
+        db.close()
+        raise
+    return db

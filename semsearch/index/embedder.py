@@ -75,6 +75,7 @@ class Embedder:
     def _encode(self, texts: list[str], size: int) -> np.ndarray:
         started = time.perf_counter()
         vectors = self._encoder.encode(texts, "document", progress=False)
+        vectors[~vectors.any(axis=1)] = vectors.shape[1] ** -0.5  # A stored vector of zeros would pass for damage.
         if 2 * size > self.budget:
             self.budget = int(min(size * COMMIT_SECONDS / (time.perf_counter() - started), 8 * self.budget))
         return vectors

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semsearch.arguments import listed
 from semsearch.errors import SemsearchError
 from semsearch.sources.document import valid_unicode
 from semsearch.sources.grid import column_key
+from semsearch.texts import listed
 
 _SIGNS = {"$eq": "=", "$ne": "!=", "$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
 _FEW = 50
@@ -34,8 +34,8 @@ class Condition(NamedTuple):
 class Allowed:
     """The passages that pass a search's filters."""
 
-    def __init__(self, numbers: np.ndarray, end: int) -> None:
-        self.numbers = numbers
+    def __init__(self, numbers: np.ndarray, owners: np.ndarray, end: int) -> None:
+        self.numbers, self.documents = numbers, len(np.unique(owners))
         self.mask = np.zeros(end, dtype=bool)
         """Indexed by passage number."""
         self.mask[numbers] = True
@@ -68,16 +68,19 @@ def parse_where(where: Where | None) -> list[Condition]:
     return [_from_text(text) for text in listed(where)]
 
 
-def matching_passages(db: sqlite3.Connection, conditions: list[Condition], path: str | None) -> np.ndarray:
-    """Return the numbers of the passages that pass one or more filters together."""
+def matching_passages(
+    db: sqlite3.Connection, conditions: list[Condition], path: str | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the numbers of the passages that pass one or more filters together, and those of their documents."""
     tests = [_sql(db, condition) for condition in conditions]
     if path is not None:
         globs = _sqlite_globs(path)
         any_glob = " OR ".join(["id GLOB ?"] * len(globs))
         tests.append((f"document IN (SELECT number FROM documents WHERE {any_glob})", globs))
-    query = "SELECT number FROM passages WHERE " + " AND ".join(sql for sql, _ in tests)
+    query = "SELECT number, document FROM passages WHERE " + " AND ".join(sql for sql, _ in tests)
     rows = db.execute(query, [value for _, values in tests for value in values])
-    return np.fromiter(itertools.chain.from_iterable(rows), dtype=np.int64)
+    found = np.fromiter(itertools.chain.from_iterable(rows), dtype=np.int64)
+    return found[::2].copy(), found[1::2]
 
 
 def _from_text(text: str) -> Condition:

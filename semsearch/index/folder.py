@@ -1,7 +1,6 @@
 """The files in an index folder: their names, the writer's lock, and tidying up."""
 
 import logging
-import os
 import re
 import secrets
 import shutil
@@ -19,10 +18,6 @@ _LOCK_FILE = "writer.lock"
 _DERIVED = re.compile(r"(keywords|model|vectors)-[0-9a-f]{12}(\.faiss|\.f16)?")
 
 
-class BusyError(SemsearchError):
-    """Another writer holds the index."""
-
-
 @contextmanager
 def writer_lock(folder: Path, wait: bool = True) -> Iterator[None]:
     """Hold the lock, which the system frees if its process dies."""
@@ -33,7 +28,7 @@ def writer_lock(folder: Path, wait: bool = True) -> Iterator[None]:
         lock.acquire(blocking=False)
     except Timeout as error:
         if not wait:
-            raise BusyError(f"Another process is writing to {folder}.") from error
+            raise SemsearchError(f"Another process is writing to {folder}.") from error
         log.info("Waiting for another process to finish writing to %s.", folder)
         lock.acquire()
     try:
@@ -57,17 +52,6 @@ def holds_other_files(folder: Path) -> bool:
 def has_lost_database(folder: Path) -> bool:
     """A creation that was cut short leaves neither vectors nor a log."""
     return any(folder.glob("vectors-*")) or (folder / f"{INDEX_FILE}-wal").exists()
-
-
-def flush_to_disk(path: Path) -> None:
-    """Make a new file or folder survive a power cut, before SQLite is told its name."""
-    for each in (*path.rglob("*"), path, path.parent):
-        if os.name != "nt" or each.is_file():
-            descriptor = os.open(each, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
-            try:
-                os.fsync(descriptor)
-            finally:
-                os.close(descriptor)
 
 
 def tidy(folder: Path, state: State) -> None:

@@ -1,6 +1,5 @@
 """The front door: an index of documents that can be searched."""
 
-import logging
 import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -13,6 +12,7 @@ from semsearch.encoding.devices import Device, Hardware, Precision
 from semsearch.errors import SemsearchError
 from semsearch.index import library, store
 from semsearch.index.asking import Mode, check_counts, clean_query, usable_mode
+from semsearch.index.chunking import CHUNKER_VERSION
 from semsearch.index.contents import Contents, read_contents
 from semsearch.index.creation import create_index, is_index, refuse_occupied
 from semsearch.index.database import Database
@@ -20,7 +20,7 @@ from semsearch.index.fields import Where, field_values, parse_where
 from semsearch.index.hits import Hit, Limits
 from semsearch.index.info import Info, describe
 from semsearch.index.loader import ModelLoader
-from semsearch.index.registry import Options, Source, known_sources, resolve_sources
+from semsearch.index.registry import Finder, Options, resolve_sources
 from semsearch.index.search import search, similar
 from semsearch.index.snapshots import Snapshot, Snapshots
 from semsearch.index.sync import SyncReport, plan, preview
@@ -28,8 +28,6 @@ from semsearch.index.watching import Watcher
 from semsearch.index.writer import Writer, writing
 from semsearch.progress import progress_bar
 from semsearch.sources.document import Document
-
-log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -113,41 +111,18 @@ class Index:
         if dry_run:
             with self._database.connection() as db:
                 return preview(db, sources, options)
-        report = SyncReport()
-        with self._models.on_cluster(scheduler) as models, self._writing(models=models) as writer:
-            syncs = plan(writer.db, sources, options, report)
-            if writer.state.model is None and (syncs or model):
-                raise SemsearchError(
-                    f"The index at {self.path} holds vectors made elsewhere, and takes no model or source."
-                )
-            if model is not None and not self._has_model(model):
-                writer.change_model(models.load(models.resolve(model)))
-            with progress_bar("Indexing", sum(sync.work for sync in syncs), "B", unit_scale=True) as bar:
-                for sync in syncs:
-                    writer.apply(sync.changes(), bar.update)
-            report.embedded = writer.embedded
-        return report
+        return self._sync(lambda db: resolve_sources(db, sources, options), model, scheduler)
 
     def watch(self, *sources: PathLike, **options: Any) -> Iterator[SyncReport]:
         """Sync as `sync` does, and again whenever a source has changed, for as long as the reports are taken.
 
-        After the first sync, a failure is logged, and the source is tried again at its next change.
+        After the first sync, a failure is logged, and tried again later.
         """
+        asked = Options.of(*map(options.get, ("text", "id", "name", "include", "exclude")))
         with self._database.connection() as db:
-            asked = Options.of(*map(options.get, ("text", "id", "name", "include", "exclude")))
-            first = resolve_sources(db, sources, asked)
-        watcher, names = Watcher(first), {source.name for source in first}
+            watcher = Watcher(self._database, resolve_sources(db, sources, asked), watches_all=not sources)
         yield self.sync(*sources, **options)
-
-        def watched() -> list[Source]:
-            with self._database.connection() as db:
-                return [source for source in known_sources(db) if not sources or source.name in names]
-
-        for source in watcher.changed(watched):
-            try:
-                yield self.sync(source.location, name=source.options.name, scheduler=options.get("scheduler"))
-            except SemsearchError as error:
-                log.warning("%s", error)
+        yield from watcher.follow(lambda changed: self._sync(changed, None, options.get("scheduler")))
 
     def add(self, documents: Iterable[Document], vectors: Any = None) -> None:
         """Add documents, replacing any earlier ones with their ids. When this returns, they are on disk."""
@@ -299,6 +274,24 @@ class Index:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _sync(self, sources: Finder, model: PathLike | None, scheduler: str | None) -> SyncReport:
+        report = SyncReport()
+        with self._models.on_cluster(scheduler) as models, self._writing(models=models) as writer:
+            syncs = plan(writer.db, sources(writer.db), report)
+            if writer.state.model is None and (syncs or model):
+                raise SemsearchError(
+                    f"The index at {self.path} holds vectors made elsewhere, and takes no model or source."
+                )
+            if model is not None and not self._has_model(model):
+                writer.change_model(models.load(models.resolve(model)))
+            elif writer.state.model and writer.state.chunker_version != CHUNKER_VERSION:
+                writer.change_model(models.encoder(writer.state))
+            with progress_bar("Indexing", sum(sync.work for sync in syncs), "B", unit_scale=True) as bar:
+                for sync in syncs:
+                    writer.apply(sync.changes(), bar.update)
+            report.embedded = writer.embedded
+        return report
 
     def _writing(self, wait: bool = True, models: ModelLoader | None = None) -> AbstractContextManager[Writer]:
         return writing(self._database, (models or self._models).encoder, self._models.hardware.device, wait)

@@ -1,6 +1,8 @@
 """BM25 search on tantivy. It holds passage numbers and terms, and may hold more than SQLite, never less."""
 
+import os
 import sqlite3
+import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -9,11 +11,12 @@ from pathlib import Path
 import tantivy
 from tantivy import Occur, Query
 
+from semsearch.drafts import flush_to_disk
 from semsearch.errors import first_line
 from semsearch.index import store, terms
 from semsearch.index.damage import DerivedFileError, MappedFiles, verified_segments
 from semsearch.index.fields import Allowed
-from semsearch.index.folder import flush_to_disk, fresh_name
+from semsearch.index.folder import fresh_name
 from semsearch.index.state import State
 
 _RARE = 3  # A code in no more passages than this is taken to name them.
@@ -30,7 +33,7 @@ _SCHEMA = (
 class KeywordView:
     """The keywords of one generation of an index."""
 
-    def __init__(self, index: tantivy.Index, generation: int, files: Iterable[Path] = ()) -> None:
+    def __init__(self, index: tantivy.Index, generation: str, files: Iterable[Path] = ()) -> None:
         self.generation, self.mapped = generation, MappedFiles(files)
         self._searcher = index.searcher()
 
@@ -93,6 +96,10 @@ def _among(query: Query, numbers: list[int]) -> Query:
     return Query.boolean_query([(Occur.Must, query), (Occur.Must, named)])
 
 
+def _numbered_from(number: int) -> Query:
+    return Query.range_query(_SCHEMA, "number", tantivy.FieldType.Integer, number, 2**62)
+
+
 class KeywordWriter:
     """Changes to the keyword index. Nothing shows, or survives a crash, until `commit`."""
 
@@ -113,8 +120,7 @@ class KeywordWriter:
         with self._writing() as writer:
             writer.delete_documents_by_query(Query.term_set_query(_SCHEMA, "number", numbers))
             if from_number is not None:
-                later = Query.range_query(_SCHEMA, "number", tantivy.FieldType.Integer, from_number, 2**62)
-                writer.delete_documents_by_query(later)
+                writer.delete_documents_by_query(_numbered_from(from_number))
 
     def commit(self) -> None:
         with self._writing() as writer:
@@ -146,13 +152,29 @@ def open_keywords(folder: Path, state: State) -> tuple[tantivy.Index, list[Path]
         raise DerivedFileError
     files, _ = verified_segments(folder / state.keyword_folder)
     try:
-        index = tantivy.Index.open(str(folder / state.keyword_folder))
-        index.config_reader("manual")
-        if index.searcher().num_docs < state.passages:
+        with _lockable(folder / state.keyword_folder, files) as path:
+            index = tantivy.Index.open(str(path))
+            index.config_reader("manual")
+        searcher = index.searcher()  # Beside a database from a backup, it may hold later passages and lack earlier.
+        later = searcher.search(_numbered_from(state.next_passage), 1).count  # type: ignore[attr-defined]
+        if searcher.num_docs - later < state.passages:
             raise DerivedFileError
     except (OSError, ValueError) as error:
         raise DerivedFileError from error
     return index, files
+
+
+@contextmanager
+def _lockable(folder: Path, files: list[Path]) -> Iterator[Path]:
+    """tantivy takes a lock even to read. A read-only folder is opened through links to its files."""
+    lock = folder / ".tantivy-meta.lock"
+    if os.access(lock if lock.exists() else folder, os.W_OK):
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as links:
+        for path in (folder / "meta.json", *files):
+            Path(links, path.name).symlink_to(path)
+        yield Path(links)
 
 
 def has_much_waste(folder: Path, state: State) -> bool:

@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from semsearch.arguments import listed
-from semsearch.encoding.whole_texts import unit_rows
+from semsearch.encoding.unit import unit_rows
 from semsearch.errors import SemsearchError
 from semsearch.index import store
 from semsearch.index.registry import known_sources
@@ -17,6 +16,7 @@ from semsearch.index.store import Entry
 from semsearch.index.writer import Change, Delete, Note, Put
 from semsearch.sources.document import Document, Extract, Layout, valid_unicode
 from semsearch.sources.limits import TEXT_BYTES
+from semsearch.texts import listed
 
 _NO_LAYOUT = Layout()
 
@@ -61,7 +61,8 @@ def outside_vectors(state: State, vectors: Any, count: int) -> np.ndarray:
         raise SemsearchError(f"The vectors have the shape {rows.shape}, not {(count, state.dimension)}.")
     if len(bad := np.flatnonzero(~np.isfinite(rows).all(axis=1) | ~rows.any(axis=1))):
         raise SemsearchError(f"Vector {bad[0]} is all zeros, or holds NaN or infinity.")
-    return unit_rows(rows)
+    sizes = np.maximum(rows.max(axis=1, initial=0), -rows.min(axis=1, initial=0))[:, None]
+    return unit_rows(rows if ((sizes > 1e-9) & (sizes < 1e9)).all() else rows / sizes)  # Squares must fit in float32.
 
 
 def removal(db: sqlite3.Connection, ids: Iterable[str]) -> Delete:

@@ -24,7 +24,7 @@ class ModelLoader:
         self.hardware = hardware
         self._folder, self._trust_remote_code = folder, trust_remote_code
         self._cluster: Cluster | None = None
-        self._lock = threading.Lock()
+        self._lock, self._reranker_lock = threading.Lock(), threading.Lock()
         self._encoder: Encoder | None = None
         self._rerankers: dict[str, Reranker] = {}
 
@@ -66,7 +66,7 @@ class ModelLoader:
     def reranker(self, name: str) -> "Reranker":
         from semsearch.encoding.reranker import Reranker
 
-        with self._lock:
+        with self._reranker_lock:
             if name not in self._rerankers:
                 self._rerankers[name] = Reranker(name, self._trust_remote_code)
             return self._rerankers[name]

@@ -3,17 +3,17 @@
 import json
 import os
 import sqlite3
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 
-from semsearch.arguments import listed
 from semsearch.errors import SemsearchError
 from semsearch.index.writer import Note
 from semsearch.sources.files import existing_path
 from semsearch.sources.rows import Columns
 from semsearch.sources.tables import HUB_PREFIX
 from semsearch.sources.walk import clean_name
+from semsearch.texts import listed
 
 Names = Sequence[str] | None
 
@@ -65,6 +65,10 @@ class Source:
         return Note("INSERT OR REPLACE INTO sources VALUES (?, ?, ?, ?)", [self.name, *map(json.dumps, values)])
 
 
+Finder = Callable[[sqlite3.Connection], list[Source]]
+"""Looks sources up, once the writer holds its lock."""
+
+
 def known_sources(db: sqlite3.Connection) -> list[Source]:
     rows = db.execute("SELECT name, location, options, skipped FROM sources ORDER BY name")
     return [
@@ -103,7 +107,8 @@ def resolve_sources(db: sqlite3.Connection, given: Sequence[str | os.PathLike[st
         return list(known.values())
     sources = {}
     for location in map(locate, given):
-        same = (source.name for source in known.values() if _same_place(source.location, location))
+        unnamed_first = sorted(known.values(), key=lambda source: source.options.name is not None)
+        same = (source.name for source in unnamed_first if _same_place(source.location, location))
         name = clean_name(options.name or next(same, Path(location).name or "root"))
         earlier = known.get(name, Source(name, location, Options()))
         if not _same_place(earlier.location, location) and (earlier.path is None or earlier.path.exists()):

@@ -1,4 +1,4 @@
-"""The tables of an index, as migrations. Only creating or upgrading imports this: sqlite-utils is slow to."""
+"""The tables of an index, as migrations. Only creating one imports this: sqlite-utils is slow to."""
 
 import sqlite3
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from semsearch.encoding.whole_texts import unit_rows
+from semsearch.encoding.unit import unit_rows
 from semsearch.index import store
 from semsearch.index.fusion import CANDIDATES, LEADERS, Fusion, Scale, lifted
 from semsearch.index.hits import DIGITS, Candidate, Hit, Limits, Scored, choose, ranked, read_hit
@@ -14,7 +14,7 @@ from semsearch.index.library import NoDocumentError
 from semsearch.index.snapshots import Snapshot
 from semsearch.index.vector_file import cosines as cosines_with
 
-_RERANKED = 30
+RERANKED = 30
 
 
 def search(
@@ -25,7 +25,7 @@ def search(
     rerank: Callable[[str, Sequence[str]], np.ndarray] | None = None,
 ) -> list[Hit]:
     """Use the sides that the snapshot has: vectors, keywords or both."""
-    candidates = _best(snapshot, text, vector, replace(limits, k=max(limits.k, _RERANKED)) if rerank else limits)
+    candidates = _best(snapshot, text, vector, replace(limits, k=max(limits.k, RERANKED)) if rerank else limits)
     hits = [read_hit(snapshot.db, candidate) for candidate in candidates]
     if not (rerank and hits):
         return hits
@@ -44,11 +44,13 @@ def similar(snapshot: Snapshot, id: str, start: int | None, limits: Limits) -> l
     [vector] = unit_rows(snapshot.vectors.vectors(own).sum(axis=0, keepdims=True))
     is_alone = snapshot.state.documents == 1
     limits = replace(limits, per_document=0, left_out={*own}) if is_alone else replace(limits, left_out={*starts})
-    return search(snapshot, "", vector, limits) if limits.k else []
+    return search(snapshot, "", vector, limits)
 
 
 def _best(snapshot: Snapshot, text: str, vector: np.ndarray | None, limits: Limits) -> list[Candidate]:
     """Look ever deeper into both rankings, until no passage further down could change the answer."""
+    if not (limits := replace(limits, k=_most_hits(snapshot, limits))).k:
+        return []
     is_hybrid = snapshot.vectors and snapshot.keywords
     depth = max(CANDIDATES if is_hybrid else 0, 2 * limits.k)
     while True:
@@ -70,6 +72,14 @@ def _best(snapshot: Snapshot, text: str, vector: np.ndarray | None, limits: Limi
         if is_exhausted or is_too_far or (len(chosen) == limits.k and chosen[-1].score > round(unseen, DIGITS)):
             return chosen
         depth *= 4
+
+
+def _most_hits(snapshot: Snapshot, limits: Limits) -> int:
+    """To look for ten hits among five long documents that may give one each would read the whole index."""
+    allowed = limits.allowed
+    documents = allowed.documents if allowed else snapshot.state.documents
+    documents -= any(not allowed or allowed.mask[number] for number in limits.left_out)
+    return min(limits.k, limits.per_document * documents) if limits.per_document else limits.k
 
 
 def _fuse(

@@ -5,7 +5,7 @@ import logging
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 _REPAIR_ATTEMPTS = 3
 _KEPT_FILTERS = 8
+_MOST_UNFILED = 20_000  # More are what a killed writer left, and too many for every process to load.
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,11 +38,11 @@ class Snapshots:
     def __init__(self, database: Database, device: Device, rebuild: Callable[[bool, bool], None]) -> None:
         """`rebuild(keywords, vectors)` writes derived files again, or raises if it may not just now."""
         self._database, self._device, self._rebuild = database, device, rebuild
-        self._lock, self._identity = threading.Lock(), database.identity
+        self._lock = threading.Lock()
         self._vectors: VectorView | None = None
         self._keywords: KeywordView | None = None
         self._damaged: Filed | None = None
-        self._filters: dict[tuple[int, str], Allowed] = {}
+        self._filters: dict[tuple[str, str], Allowed] = {}
 
     def read(self, work: Callable[[Snapshot], T], vectors: bool, keywords: bool) -> T:
         """Do some work on the latest commit. If it comes upon a damaged vector, mend the file and do it again."""
@@ -62,12 +63,10 @@ class Snapshots:
 
     @contextmanager
     def _latest(self, vectors: bool, keywords: bool) -> Iterator[Snapshot]:
-        with self._database.connection() as db:
+        with ExitStack() as borrowed:
             with self._lock:
-                if self._identity != self._database.identity:
-                    self._identity = self._database.identity
-                    self.close()
                 for attempt in itertools.count():
+                    db = borrowed.enter_context(self._database.connection())
                     db.execute("BEGIN")
                     state = State.read(db)
                     may_repair = attempt < _REPAIR_ATTEMPTS
@@ -75,7 +74,7 @@ class Snapshots:
                         not vectors or self._load_vectors(db, state, may_repair)
                     ):
                         break
-                    db.rollback()
+                    borrowed.close()  # This connection may be to a file that has been replaced.
                 snapshot = Snapshot(db, state, self._vectors if vectors else None, self._keywords if keywords else None)
             yield snapshot
 
@@ -85,7 +84,7 @@ class Snapshots:
             return None
         key = snapshot.state.generation, repr((conditions, path))
         if (found := self._filters.get(key)) is None:
-            found = Allowed(matching_passages(snapshot.db, conditions, path), snapshot.state.next_passage)
+            found = Allowed(*matching_passages(snapshot.db, conditions, path), snapshot.state.next_passage)
             self._filters = dict([*list(self._filters.items())[1 - _KEPT_FILTERS :], (key, found)])
         return found
 
@@ -99,7 +98,7 @@ class Snapshots:
             if self._has_moved_on(state):  # tantivy may have dropped passages that `state` still has.
                 return False
         except DerivedFileError:
-            if self._has_moved_on(state) or (may_repair and self._repaired(keywords=True)):
+            if self._has_moved_on(state) or (may_repair and self._repaired(keywords=True, vectors=False)):
                 return False
             log.info("The keyword files can be neither opened nor written just now, so they are built in memory.")
             view = KeywordView(build_keywords(db, None), state.generation)
@@ -112,24 +111,31 @@ class Snapshots:
             self._vectors = None
         if self._vectors and self._vectors.generation == state.generation:
             return True
+        unfiled = state.next_passage - (state.vectors.end if state.vectors else 0)
+        if (
+            may_repair
+            and min(unfiled, state.passages) > _MOST_UNFILED
+            and self._repaired(keywords=False, vectors=False)
+        ):
+            return False
         try:
             if is_damaged:
                 raise DerivedFileError
             self._vectors = VectorView(db, self._database.folder, state, self._device, self._vectors)
         except DerivedFileError:
-            if may_repair and (self._has_moved_on(state) or self._repaired(keywords=False)):
+            if may_repair and (self._has_moved_on(state) or self._repaired(keywords=False, vectors=True)):
                 return False
             without_file = replace(state, vectors=None)
-            self._vectors = VectorView(db, self._database.folder, without_file, self._device, None)
+            self._vectors = VectorView(db, self._database.folder, without_file, self._device, self._vectors)
         return True
 
     def _has_moved_on(self, state: State) -> bool:
         return self._database.state().generation != state.generation
 
-    def _repaired(self, keywords: bool) -> bool:
+    def _repaired(self, keywords: bool, vectors: bool) -> bool:
         """With another writer at work, or on a read-only disk, the search goes on from memory instead."""
         try:
-            self._rebuild(keywords, not keywords)
+            self._rebuild(keywords, vectors)
         except SemsearchError:
             return False
         return True

@@ -1,6 +1,7 @@
 """The one row that says what an index is and which derived files belong to it."""
 
 import json
+import secrets
 import sqlite3
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -19,7 +20,9 @@ class Filed:
     end: int = 0
     """Passages from this number on are newer than the files."""
     probes: int = 0
-    """How many cells a search looks into. 0 if the index is exact."""
+    """The most cells that a search looks into. 0 if the index is exact."""
+    reach: float = 0
+    """It leaves out those whose centre's cosine is more than this below the best one's."""
     rescored: int = 0
     margin: float = 0
     """At most `rescored` candidates get an exact cosine: those whose codes put them within `margin` of the best ten."""
@@ -39,8 +42,8 @@ class State:
     model_folder: str | None = None
     chunker_version: int = 0
     terms_version: int = 0
-    generation: int = 0
-    """Goes up with every commit that a search could notice."""
+    generation: str = ""
+    """New with every commit that a search could notice. It is random, so that no other index has it."""
     documents: int = 0
     passages: int = 0
     next_passage: int = 1
@@ -53,7 +56,7 @@ class State:
         return cls(**values | {"vectors": values["vectors"] and Filed(**values["vectors"])})
 
     def write(self, db: sqlite3.Connection) -> None:
-        self.generation += 1
+        self.generation = secrets.token_hex(8)
         db.execute("INSERT OR REPLACE INTO state (rowid, value) VALUES (1, ?)", [json.dumps(asdict(self))])
 
     def bound_model(self, index: Path) -> Model | None:

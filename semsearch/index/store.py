@@ -42,8 +42,8 @@ class Entry:
         if layout.headings or layout.lines or layout.pages:
             self.layout = json.dumps([layout.headings, layout.lines, layout.pages], separators=(",", ":"))
         try:
-            if self.extract.metadata:  # Twice, so that NaN becomes null, and nesting is held to its limit.
-                self.metadata = json.dumps(plain(json.loads(_to_json(dict(self.extract.metadata)))))
+            if self.extract.metadata:  # Twice, so that what is stored is strict JSON.
+                self.metadata = json.dumps(plain(json.loads(valid_unicode(_to_json(dict(self.extract.metadata))))))
         except RecursionError as error:
             raise SemsearchError(f"The metadata of {self.id!r} is nested deeper than {NESTING} levels.") from error
         except (TypeError, ValueError) as error:
@@ -206,4 +206,4 @@ def _jsonable(value: Any) -> Any:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-_to_json = json.JSONEncoder(default=_jsonable).encode
+_to_json = json.JSONEncoder(default=_jsonable, ensure_ascii=False).encode

@@ -6,6 +6,7 @@ import time
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,15 +16,15 @@ from semsearch.index.database import create_tables
 from semsearch.index.registry import Options, Skipped, Source, resolve_sources
 from semsearch.index.store import Entry
 from semsearch.index.writer import Change, Delete, Note, Put
-from semsearch.sources.document import UnreadableError, valid_unicode
-from semsearch.sources.formats import Part, is_supported, read_parts
+from semsearch.sources.document import Extract, UnreadableError, valid_unicode
+from semsearch.sources.formats import UNSUPPORTED, Part, is_supported, read_parts
 from semsearch.sources.rows import Columns, RowIds
 from semsearch.sources.spool import spooled
 from semsearch.sources.walk import walk
+from semsearch.texts import first_few
 
-READER_VERSION = 1
+READER_VERSION = 2
 """Part of each file's stamp: raising it has every file read again."""
-UNSUPPORTED = "this kind of file is not supported"
 _CLOCK_TICK_NS = 2_000_000_000  # The coarsest that file systems keep time.
 
 
@@ -48,11 +49,12 @@ class _File(NamedTuple):
     """Changes whenever the file does. None where that cannot be promised."""
 
 
-def plan(
-    db: sqlite3.Connection, sources: Sequence[str | os.PathLike[str]], options: Options, report: SyncReport
-) -> list["SourceSync"]:
+def plan(db: sqlite3.Connection, sources: list[Source], report: SyncReport) -> list["SourceSync"]:
     """Check all the sources, against the index and against each other."""
-    syncs = [SourceSync(db, source, report) for source in resolve_sources(db, sources, options)]
+    syncs = [SourceSync(db, source, report) for source in sources]
+    read_anew = {sync.source.name for sync in syncs if sync.lone_entries}  # These give up the ids that they lack now.
+    for sync in syncs:
+        sync.refuse_taken_ids(sync.ids, read_anew)
     claims: dict[str, SourceSync] = {}
     for sync in syncs if len(syncs) > 1 else ():
         for id in sync.ids:
@@ -67,7 +69,7 @@ def plan(
 def preview(db: sqlite3.Connection, sources: Sequence[str | os.PathLike[str]], options: Options) -> SyncReport:
     """Report what a sync would do, with nothing embedded or written."""
     report = SyncReport()
-    for sync in plan(db, sources, options, report):
+    for sync in plan(db, resolve_sources(db, sources, options), report):
         for _ in sync.changes():
             pass
     return report
@@ -84,7 +86,7 @@ def check_sources(sources: Sequence[str | os.PathLike[str]], options: Options) -
     """Raise what a first sync of these sources would be refused for."""
     with closing(sqlite3.connect(":memory:")) as db:
         create_tables(db)
-        plan(db, sources, options, SyncReport())
+        plan(db, resolve_sources(db, sources, options), SyncReport())
 
 
 class SourceSync:
@@ -101,27 +103,30 @@ class SourceSync:
         self._is_folder = bool(source.path and source.path.is_dir())
         self._files = self._list_folder() if self._is_folder else [self._file("", source.location)]
         self._stale = [file for file in self._files if not file.stamp or file.stamp != self._stamps.get(file.name)]
-        self._lone_entries: Collection[Entry] = []
-        if self._is_folder:
-            self._refuse_taken_ids({self._path(file.name): file.name for file in self._stale})
-        elif self._stale:
-            self._lone_entries = self._read(self._stale[0])
-            if not self._lone_entries:
+        self.lone_entries: Collection[Entry] = []
+        self.ids = {self._path(file.name): file.name for file in self._stale}
+        """Those that are known before the sync begins, each with its file."""
+        if self._stale and not self._is_folder:
+            self.lone_entries = self._read(self._stale[0])
+            if not self.lone_entries:
                 raise self._empty("has no text")
-        self.ids = [entry.id for entry in self._lone_entries] or [self._path(file.name) for file in self._stale]
+            self.ids = {entry.id: "" for entry in self.lone_entries}
         self.work = sum(file.size for file in self._stale)
         """The bytes to be read."""
 
     def changes(self) -> Iterator[Change]:
         stale = {file.name for file in self._stale}
         self._report.unchanged += sum(self._counts.get(f.name, 0) for f in self._files if f.name not in stale)
+        refused = []
         yield self.source.remember()
         for file in self._stale:
             try:
-                entries = self._read(file) if self._is_folder else self._lone_entries
+                entries = self._read(file) if self._is_folder else self.lone_entries
             except UnreadableError as error:
                 self._skipped.append(Skipped(self._path(file.name), error.reason))
                 self._report.unchanged += self._counts.get(file.name, 0)
+                if file.stamp and not error.may_pass:
+                    refused.append(self._stamped(file))
             else:
                 yield from self._update(file, entries)
         for name in sorted({*self._counts, *self._stamps} - {file.name for file in self._files}):
@@ -134,6 +139,17 @@ class SourceSync:
         skipped = sorted([*self._skipped, *(s for s in self.source.skipped if s.path in unread)], key=lambda s: s.path)
         self._report.skipped += skipped
         yield replace(self.source, skipped=skipped).remember()
+        yield from refused  # Only now that their reasons are stored may they go unread.
+
+    def refuse_taken_ids(self, files_by_id: dict[str, str], giving_way: Collection[str] = ()) -> None:
+        for id, (_, source, file) in store.find_documents(self._db, files_by_id).items():
+            is_other = source != self.source.name or (file and files_by_id[id] and file != files_by_id[id])
+            if is_other and source not in giving_way:
+                owner = f"the source {source!r}" if source else "a document added through the library"
+                raise SemsearchError(
+                    f"The id {id!r} from {self.source.location} is already used by {owner}. "
+                    "If it has moved, index both together. Otherwise give this source a prefix of its own with --name."
+                )
 
     def _update(self, file: _File, entries: Collection[Entry]) -> Iterator[Change]:
         key = [self.source.name, file.name]
@@ -154,7 +170,10 @@ class SourceSync:
         yield Delete(gone)
         yield from (Put(entry, weight=file.size / len(changed)) for entry in entries if entry.id in changed)
         if file.stamp:
-            yield Note("INSERT INTO files VALUES (?, ?, ?)", [*key, file.stamp])
+            yield self._stamped(file)
+
+    def _stamped(self, file: _File) -> Note:
+        return Note("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", [self.source.name, file.name, file.stamp])
 
     def _list_folder(self) -> list[_File]:
         options = self.source.options
@@ -208,9 +227,11 @@ class SourceSync:
         if not entries:
             self._skipped.append(Skipped(path, "it has no text"))
         elif blank:
-            listed = ", ".join(map(str, blank[:10])) + (", ..." if len(blank) > 10 else "")
-            self._skipped.append(Skipped(path, f"no text in {len(blank)} of its rows ({listed})"))
-        self._refuse_taken_ids(dict.fromkeys(rows, file.name))
+            self._skipped.append(Skipped(path, f"no text in {len(blank)} of its rows ({first_few(blank)})"))
+        elif len(entries) == 1 and (scans := _blank_pages(next(iter(entries)).extract)):
+            self._skipped.append(Skipped(path, f"no text on {scans} of its pages; if they are scans, run OCR on them"))
+        if self._is_folder:
+            self.refuse_taken_ids(dict.fromkeys(rows, file.name))
         return entries
 
     def _id(self, part: Part, path: str, file: _File) -> str:
@@ -218,22 +239,17 @@ class SourceSync:
             return path
         if self._is_folder or part.own_id is None:
             return f"{path}#{part.row}"
-        if not part.own_id:
-            raise SemsearchError(f"Row {part.row} of {file.location} has no id. Give it one, or use --id.")
+        if not part.own_id or "\0" in part.own_id:
+            raise SemsearchError(f"Row {part.row} of {file.location} has no usable id. Give it one, or use --id.")
         return valid_unicode(f"{self.source.name}/{part.own_id}" if self.source.options.name else part.own_id)
-
-    def _refuse_taken_ids(self, files_by_id: dict[str, str]) -> None:
-        for id, (_, source, file) in store.find_documents(self._db, files_by_id).items():
-            if source != self.source.name or (file and files_by_id[id] and file != files_by_id[id]):
-                owner = f"the source {source!r}" if source else "a document added through the library"
-                raise SemsearchError(
-                    f"The id {id!r} from {self.source.location} is already used by {owner}. "
-                    "Give the new source a prefix of its own with --name."
-                )
 
     def _empty(self, cause: str) -> SemsearchError:
         name = self.source.name
-        kept = f" Its documents are kept; `semsearch remove --source {name}` drops them." if self._counts else ""
+        kept = (
+            f" Its documents are kept; `semsearch remove --source {name}` drops them."
+            if self._counts
+            else " Check the path, --include and --exclude."
+        )
         return SemsearchError(f"{self.source.location} {cause}.{kept}")
 
     def _path(self, name: str) -> str:
@@ -241,3 +257,10 @@ class SourceSync:
 
     def _select(self, sql: str) -> sqlite3.Cursor:
         return self._db.execute(sql, [self.source.name])
+
+
+def _blank_pages(extract: Extract) -> int:
+    """Count the pages without text, if they are too many to be the usual empty backs and pictures."""
+    starts = extract.layout.pages
+    blank = sum(not extract.text[start:end].strip() for start, end in pairwise([*starts, len(extract.text)]))
+    return blank if 2 * blank >= len(starts) else 0

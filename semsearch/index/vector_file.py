@@ -1,5 +1,7 @@
 """Search the vectors that have been written to disk: a FAISS index, and beside it the vectors in half precision."""
 
+import os
+import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -20,6 +22,8 @@ STRETCH = 2
 the 4-bit codes disturb it least at about this length, and far less than they do the inner product."""
 _SCORED_DIRECTLY = 4000  # A filter that lets through no more rows than this needs no index.
 _TUNED_DEPTH = 100
+_READ_ROWS = 5000
+_FEWEST_PROBES = 4  # However close its best cell is, a query looks into one in this many of the tuned number.
 _BYTES_A_THREAD = 6_000_000  # One core scans this in a millisecond, which is worth starting a thread for.
 
 Found = tuple[np.ndarray, np.ndarray]
@@ -32,12 +36,14 @@ class Subset:
 
     rows: np.ndarray
     bits: np.ndarray
+    selector: Any
     is_filter: bool
     """A filter's rows may all lie far from the query. Deleted rows leave those that are near it."""
 
     @classmethod
     def of(cls, mask: np.ndarray, is_filter: bool) -> "Subset":
-        return cls(np.flatnonzero(mask), np.packbits(mask, bitorder="little"), is_filter)
+        bits = np.packbits(mask, bitorder="little")
+        return cls(np.flatnonzero(mask), bits, load_faiss().IDSelectorBitmap(bits), is_filter)
 
 
 class VectorFile:
@@ -48,16 +54,22 @@ class VectorFile:
         self._owner = read_index(folder, filed, dimension, mapped=True)
         self.index = faiss.downcast_index(self._owner.index)
         self.numbers: np.ndarray = faiss.vector_to_array(self._owner.id_map)
+        if filed.probes:
+            self._centres = self.index.quantizer.reconstruct_n(0, self.index.nlist)
+            self._zeros = np.zeros(self.index.nlist, np.float32)
         self.mapped = MappedFiles([folder / filed.index, folder / filed.halves])
         try:
             self._halves = map_halves(folder / filed.halves, filed.count, dimension)
+            self._descriptor = os.open(folder / filed.halves, os.O_RDONLY)
         except (OSError, ValueError) as error:
             raise DerivedFileError from error
+        weakref.finalize(self, os.close, self._descriptor)
+        self._reads_left = _READ_ROWS if hasattr(os, "pread") else 0
 
     def vectors(self, rows: np.ndarray | slice) -> np.ndarray:
         """These rows are too many to checksum when they are opened. Damage shows in their length."""
-        vectors = widen(self._halves[rows])
-        if not (abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01).all():
+        vectors = widen(self._rows(rows))
+        if not are_unit(vectors):
             raise DerivedFileError
         return vectors
 
@@ -70,55 +82,76 @@ class VectorFile:
             return self.scored(subset.rows, query)
         count = min(count, len(subset.rows) if subset else len(self.numbers))
         if not self.filed.probes:
-            return self.scored(self._search(query, count, load_faiss().SearchParameters(), subset)[1], query)
+            return self.scored(self._exact(query, count, subset), query)
         deeper = max(1, count / _TUNED_DEPTH)
-        wanted = max(2 * count, round(self.filed.rescored * deeper))
-        probes = self.index.nlist if subset and subset.is_filter else round(self.filed.probes * deeper)
-        distances, rows = self._scan(query, wanted, probes, subset)
+        wanted = min(max(2 * count, round(self.filed.rescored * deeper)), len(self.numbers))
+        closeness = cosines(self._centres, query)
+        cells, most = np.argsort(-closeness), self.filed.probes
+        probes = min(most, max(most // _FEWEST_PROBES, int((closeness >= closeness.max() - self.filed.reach).sum())))
+        if subset and subset.is_filter:
+            probes = len(cells)
+        distances, rows = self._scan(query, wanted, cells[: round(probes * deeper)], subset)
         if len(rows) < count:
-            distances, rows = self._scan(query, wanted, self.index.nlist, subset)
+            distances, rows = self._scan(query, wanted, cells, subset)
         if len(rows) > count:  # Only the better half of what a search asks for is likely to become hits.
             bar = max(distances[count], distances[min(count, max(10, count // 2))] + self.filed.margin)
             rows = rows[distances <= bar][:wanted]
         return self.scored(rows, query)
 
     def scored(self, rows: np.ndarray, query: np.ndarray) -> Found:
-        return rows, cosines(self.vectors(rows), query)
+        parts = [cosines(self.vectors(rows[at : at + BLOCK]), query) for at in range(0, len(rows) or 1, BLOCK)]
+        return rows, np.concatenate(parts)
 
-    def _scan(self, query: np.ndarray, count: int, probes: int, subset: Subset | None) -> tuple[np.ndarray, np.ndarray]:
+    def _rows(self, rows: np.ndarray | slice) -> np.ndarray:
+        """Touching one mapped row can bring megabytes into the process, which only many searches repay."""
+        if isinstance(rows, slice) or not 0 < len(rows) <= self._reads_left:
+            return np.asarray(self._halves[rows])
+        self._reads_left -= len(rows)
+        size = self._halves[0].nbytes
+        data = b"".join(os.pread(self._descriptor, size, size * row).ljust(size, b"\0") for row in rows.tolist())
+        return np.frombuffer(data, "<f2").reshape(len(rows), -1)
+
+    def _exact(self, query: np.ndarray, count: int, subset: Subset | None) -> np.ndarray:
+        options = load_faiss().SearchParameters(sel=subset and subset.selector)
+        with one_thread():
+            _, [rows] = self.index.search(query[None], count, params=options)
+        return np.asarray(rows[rows >= 0])
+
+    def _scan(
+        self, query: np.ndarray, count: int, cells: np.ndarray, subset: Subset | None
+    ) -> tuple[np.ndarray, np.ndarray]:
         """Return the codes' distances and their rows, closest first. In a long scan, cores share out the cells."""
-        faiss, cells = load_faiss(), self.index.nlist
-        size = self.index.ntotal * self.index.code_size * min(1, probes / cells)
-        parts = max(1, min(CORES, 8, int(size / _BYTES_A_THREAD)))
+        faiss, stretched = load_faiss(), (STRETCH * query).astype(np.float32)
+        size = self.index.ntotal * self.index.code_size * len(cells) / self.index.nlist
+        parts = max(1, min(CORES, 8, len(cells), int(size / _BYTES_A_THREAD)))
+        distances, rows = np.empty((parts, count), np.float32), np.empty((parts, count), np.int64)
 
-        def scan(part: int) -> tuple[np.ndarray, np.ndarray]:
-            options = faiss.SearchParametersIVF(nprobe=-(-min(probes, cells) // parts))
-            if parts > 1:
-                own = faiss.IDSelectorRange(cells * part // parts, cells * (part + 1) // parts)
-                options.quantizer_params = among = faiss.SearchParameters(sel=own)  # noqa: F841 (keeps it alive)
-            return self._search(STRETCH * query, count, options, subset)
+        def scan(part: int) -> None:
+            own = cells[part::parts].astype(np.int64)
+            options = faiss.SearchParametersIVF(nprobe=len(own), sel=subset and subset.selector)
+            x, probed, unused, *found = map(faiss.swig_ptr, (stretched, own, self._zeros, distances[part], rows[part]))
+            with one_thread():
+                self.index.search_preassigned_c(1, x, count, probed, unused, *found, False, options)
 
         if parts == 1:
-            return scan(0)
-        with ThreadPoolExecutor(parts - 1) as threads:
-            others = threads.map(scan, range(1, parts))
-            distances, rows = map(np.concatenate, zip(scan(0), *others, strict=True))
-        order = np.argsort(distances)
+            scan(0)
+        else:
+            with ThreadPoolExecutor(parts - 1) as threads:
+                others = threads.map(scan, range(1, parts))
+                scan(0)
+                list(others)
+        distances, rows = distances[rows >= 0], rows[rows >= 0]
+        order = np.argsort(distances, kind="stable")
         return distances[order], rows[order]
-
-    def _search(
-        self, query: np.ndarray, count: int, options: Any, subset: Subset | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        if subset:
-            options.sel = selector = load_faiss().IDSelectorBitmap(subset.bits)  # noqa: F841 (keeps it alive)
-        with one_thread():
-            [scores], [rows] = self.index.search(query[None], min(count, self.index.ntotal), params=options)
-        return scores[rows >= 0], rows[rows >= 0]
 
 
 def cosines(vectors: np.ndarray, query: np.ndarray) -> np.ndarray:
     """Unlike a matrix product, this gives equal vectors equal scores wherever they stand."""
     return np.asarray(np.einsum("ij,j->i", vectors, query))
+
+
+def are_unit(vectors: np.ndarray) -> bool:
+    return bool((abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01).all())
 
 
 def widen(halves: np.ndarray) -> np.ndarray:

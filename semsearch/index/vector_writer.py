@@ -8,14 +8,15 @@ from typing import Any
 
 import numpy as np
 
+from semsearch.drafts import flush_to_disk
 from semsearch.encoding.devices import Device
 from semsearch.index import approximate, store
-from semsearch.index.damage import DerivedFileError, checksum
+from semsearch.index.damage import DerivedFileError, GarbledError, checksum
 from semsearch.index.faiss_library import load_faiss
-from semsearch.index.folder import flush_to_disk, fresh_name
+from semsearch.index.folder import fresh_name
 from semsearch.index.gpu import find_gpu
 from semsearch.index.state import Filed, State
-from semsearch.index.vector_file import BLOCK, map_halves, read_index, widen
+from semsearch.index.vector_file import BLOCK, are_unit, map_halves, read_index, widen
 
 EXACT_PASSAGES = 20_000
 """Up to here an exact search takes about two milliseconds."""
@@ -76,6 +77,8 @@ def _append(db: sqlite3.Connection, folder: Path, filed: Filed, dimension: int) 
     with (folder / filed.halves).open("r+b") as file:
         file.seek(2 * dimension * filed.count)
         for own, halves in store.read_halves(db, filed.end):
+            if not are_unit(widen(halves)):
+                raise GarbledError
             numbers.append(own)
             file.write(halves.data)
         file.flush()

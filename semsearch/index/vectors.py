@@ -20,10 +20,14 @@ class VectorView:
     ) -> None:
         """What has not changed since the `previous` view is taken from it."""
         self.generation, self.filed, self._end = state.generation, state.vectors, state.next_passage
-        self._fingerprint = state.fingerprint
+        self._lineage = state.keyword_folder  # Another index has another, and so has this one under another model.
         self._file: VectorFile | None
         self._copy: GpuCopy | None
-        if previous and (previous.filed, previous._fingerprint) == (state.vectors, state.fingerprint):
+        if (
+            previous
+            and (previous.filed, previous._lineage) == (self.filed, self._lineage)
+            and previous._end <= self._end
+        ):
             self._file, self._copy = previous._file, previous._copy
             start, blocks = previous._end, [(previous._numbers, previous._tail)]
         else:
@@ -36,7 +40,7 @@ class VectorView:
         deleted = np.array([row[0] for row in db.execute("SELECT number FROM deleted_passages")], np.int64)
         alive = ~np.isin(numbers, deleted)
         self._numbers: np.ndarray = numbers[alive]
-        self._tail: np.ndarray = vectors[alive]
+        self._tail: np.ndarray = vectors if alive.all() else vectors[alive]
         self._alive = Subset.of(~np.isin(self._file.numbers, deleted), False) if self._file and len(deleted) else None
         self._filtered: tuple[Allowed, Subset] | None = None
 

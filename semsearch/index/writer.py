@@ -11,7 +11,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -22,7 +21,7 @@ from semsearch.index import store
 from semsearch.index.binding import bind
 from semsearch.index.chunking import Chunked, whole_passage
 from semsearch.index.damage import DerivedFileError
-from semsearch.index.database import Database, give_back_space, storage_error, transaction
+from semsearch.index.database import Database, StorageError, give_back_space, storage_error, transaction
 from semsearch.index.embedder import Embedder, Job
 from semsearch.index.folder import tidy, writer_lock
 from semsearch.index.keywords import KeywordWriter, has_much_waste, open_keywords, write_keywords
@@ -82,23 +81,27 @@ def writing(
     try:
         with writer_lock(database.folder, wait), database.connection() as db:
             database.verify_once(db)
-            writer = Writer(db, database.folder, encoder, device)
+            writer = Writer(db, database, encoder, device)
             try:
                 writer.recover()
                 yield writer
                 writer.finish()
             finally:
                 writer.close()
+                with suppress(StorageError, OSError):  # What a failure left may be what fills the disk.
+                    writer.tidy()
+            writer.refuse_replaced()
     except OSError as error:
         raise storage_error(database.folder, error) from error
 
 
 class Writer:
     def __init__(
-        self, db: sqlite3.Connection, folder: Path, encoder: Callable[[State], Encoder], device: Device
+        self, db: sqlite3.Connection, database: Database, encoder: Callable[[State], Encoder], device: Device
     ) -> None:
         self.db, self.state = db, State.read(db)
-        self._folder, self._encoder, self._device = folder, encoder, device
+        self._database, self._identity = database, database.identity
+        self._folder, self._encoder, self._device = database.folder, encoder, device
         self._keywords: KeywordWriter | None = None
         self._changed = self.has_rebuilt = False
 
@@ -152,7 +155,7 @@ class Writer:
         self.has_rebuilt = True
 
     def recover(self) -> None:
-        tidy(self._folder, self.state)  # What a failed run left may be what fills the disk.
+        self.tidy()
         try:
             self._keywords = KeywordWriter(open_keywords(self._folder, self.state)[0])
             if self._keywords.count() > self.state.passages:
@@ -175,7 +178,16 @@ class Writer:
                 self.rebuild(keywords=True, vectors=False)
             give_back_space(self.db)
         self._refresh_vectors()
-        tidy(self._folder, self.state)
+
+    def tidy(self) -> None:
+        tidy(self._folder, self.refuse_replaced())
+
+    def refuse_replaced(self) -> State:
+        """Return the committed state, unless the folder is no longer the index that this writer locked."""
+        state = self._database.state()
+        if self._database.identity != self._identity:
+            raise StorageError(f"The index at {self._folder} was replaced while it was written. Run this again.")
+        return state
 
     def close(self) -> None:
         if "embedder" in vars(self):
@@ -254,7 +266,7 @@ class Writer:
             with transaction(self.db):
                 refresh_vectors(self.db, self._folder, self.state, self._device)
                 self.state.write(self.db)
-            tidy(self._folder, self.state)
+            self.tidy()
 
     def _write_derived_files(self, keywords: bool, vectors: bool) -> None:
         if keywords:

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from semsearch.encoding.whole_texts import unit_rows
+from semsearch.encoding.unit import unit_rows
 from semsearch.index.faiss_library import load_faiss
 
 _MOST_POINTS = 3000  # The tree takes quadratic time, so more vectors than this are first merged by k-means.

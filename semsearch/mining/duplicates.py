@@ -2,9 +2,10 @@
 
 import logging
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Literal, Unpack
+from functools import partial
+from typing import Any, Literal, Unpack
 
 import numpy as np
 
@@ -12,8 +13,9 @@ from semsearch.encoding import SENTENCE_MODEL
 from semsearch.errors import SemsearchError
 from semsearch.mining.guard import TRANSLATION, Guard
 from semsearch.mining.items import Items, Source, read_items
-from semsearch.mining.output import TABLES, Target, check_targets, write_table
+from semsearch.mining.output import TABLES, Target, write_table
 from semsearch.mining.space import Options, Space, check_threshold
+from semsearch.mining.targets import check_targets
 from semsearch.mining.thresholds import calibrated, duplicate_threshold, review_threshold
 from semsearch.progress import progress_bar
 from semsearch.sources.files import suffix_of
@@ -57,14 +59,15 @@ def dedup(
     check_targets([(out, {*TABLES, ".txt"}), (report, TABLES)], [source, against, calibrate], force)
     columns = options.get("text"), options.get("id")
     items = read_items(source, *columns)
-    if suffix_of(str(out)) == ".txt" and any(row.keys() != {"id", "text"} or "\n" in row["text"] for row in items.rows):
+    if suffix_of(str(out)) == ".txt" and not all(map(_is_line, items.rows)):
         raise SemsearchError(f"{out} would hold only lines of text, and {items.name} has more. Write a table.")
     known = Items("") if against is None else read_items(against, *columns)
     space = Space(SENTENCE_MODEL, options, items, known)
     if threshold is None:
         threshold = duplicate_threshold(space.spread)
         if calibrate is not None:
-            threshold = calibrated(space, calibrate, min_precision, Guard(space, threshold).objection)
+            objection = partial(Guard(space, threshold).objection, translations=translations)
+            threshold = calibrated(space, calibrate, min_precision, objection)
     log.info("Removing duplicates from a cosine of %.3f.", threshold)
     decisions = sift(space, threshold, items, None if against is None else known, translations)
     staying = [row for row, decision in zip(items.rows, decisions, strict=True) if decision.status != "removed"]
@@ -159,3 +162,7 @@ class _Sieve:
                 )
         self._crowded += bool(review) and len(others) == _CANDIDATES
         return review
+
+
+def _is_line(row: Mapping[str, Any]) -> bool:
+    return row.keys() <= {"id", "text"} and isinstance(row.get("text"), str) and "\n" not in row["text"]

@@ -9,16 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from semsearch.arguments import listed
 from semsearch.encoding.models import Model
 from semsearch.index.creation import is_index
 from semsearch.index.index import Index
 from semsearch.sources.document import UnreadableError, valid_unicode
 from semsearch.sources.files import existing_path, read_text, suffix_of
-from semsearch.sources.formats import is_marked_up, is_supported, read_parts
+from semsearch.sources.formats import UNSUPPORTED, is_marked_up, is_supported, read_parts
 from semsearch.sources.rows import Columns, RowIds, table_rows
 from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, Data, Table, read_tables, tables_in_memory
 from semsearch.sources.walk import clean_name, walk
+from semsearch.texts import listed
 
 log = logging.getLogger(__name__)
 
@@ -84,8 +84,11 @@ def _of_folder(folder: Path, columns: Columns) -> Items:
     skipped = listing.refused | listing.unreadable
     for name, entry in sorted(listing.files.items()):
         id = f"{clean_name(Path(os.path.abspath(folder)).name)}/{name}"  # noqa: PTH100 (a link keeps its own name)
+        if not is_supported(entry.name):
+            skipped[name] = UNSUPPORTED
+            continue
         try:
-            parts = list(read_parts(Path(entry.path), Columns(columns.text))) if is_supported(name) else []
+            parts = list(read_parts(Path(entry.path), Columns(columns.text)))
         except UnreadableError as error:
             skipped[name] = error.reason
             continue

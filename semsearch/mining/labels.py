@@ -7,6 +7,7 @@ import numpy as np
 import regex
 
 from semsearch.index.stopwords import STOP_WORDS
+from semsearch.texts import shortened
 
 _TYPICAL = 200
 _WORDS = 3
@@ -32,14 +33,10 @@ def label_clusters(texts: list[str], vectors: np.ndarray, numbers: np.ndarray) -
         best: dict[str, str] = {}
         for word in sorted(shared, key=lambda word: -(count[word] ** 2) / shares[word]):
             best.setdefault(word[:5].removesuffix("s"), word)
-        labels.append(", ".join(list(best.values())[:_WORDS]) or _shortened(own[0]))
+        opening = own[0].lstrip("=+-@# \t\n")  # A spreadsheet must not take a label for a formula.
+        labels.append(", ".join(list(best.values())[:_WORDS]) or shortened(opening, _LONGEST))
     return labels
 
 
 def _words(text: str) -> list[str]:
     return [word for word in dict.fromkeys(_WORD.findall(text[:5000].lower())) if word not in _STOP_WORDS]
-
-
-def _shortened(text: str) -> str:
-    line = " ".join(text[:500].split()).lstrip("=+-@# ")  # A spreadsheet must not take a label for a formula.
-    return line if len(line) <= _LONGEST else f"{line[: _LONGEST - 1].rstrip()}…"

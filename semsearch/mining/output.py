@@ -1,4 +1,4 @@
-"""Write a mining result: whole or not at all, and never over an input."""
+"""Write a mining result as a table, whole or not at all."""
 
 import csv
 import datetime
@@ -6,7 +6,7 @@ import gzip
 import json
 import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,33 +21,6 @@ Row = Mapping[str, Any]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
 _EXCEL_CELL, _EXCEL_ROWS = 32_767, 1_048_575
-
-
-def check_targets(targets: Sequence[tuple[Target, Collection[str]]], inputs: Iterable[object], force: bool) -> None:
-    """Refuse, before the work starts, a file that could not be written or must not be. Each has its extensions."""
-    taken = [
-        Path(each).expanduser()
-        for each in (getattr(i, "path", i) for i in inputs)
-        if isinstance(each, str | os.PathLike)
-    ]
-    paths = [(Path(target).expanduser(), suffixes) for target, suffixes in targets if target is not None]
-    if len({path.resolve() for path, _ in paths}) < len(paths):
-        raise SemsearchError(f"Two outputs are both {paths[0][0]}. Give each a file of its own.")
-    for path, suffixes in paths:
-        is_packed = path.suffix.lower() == ".gz"
-        if suffix_of(path.name) not in suffixes or (is_packed and suffix_of(path.name) not in _TEXT_WRITERS):
-            raise SemsearchError(f"{path} must end in one of {', '.join(sorted(suffixes))}.")
-        for each in taken:
-            if (
-                path.exists()
-                and each.exists()
-                and (path.samefile(each) or path.resolve().is_relative_to(each.resolve()))
-            ):
-                raise SemsearchError(f"{path} is an input, and is never written to. Name another file.")
-        if path.is_dir() or (path.exists() and not force):
-            raise SemsearchError(
-                f"{path} exists. Name another file{'' if path.is_dir() else ', or replace it with --force'}."
-            )
 
 
 def with_columns(rows: Sequence[Row], added: Sequence[Row]) -> list[Row]:
@@ -67,11 +40,11 @@ def write_table(target: Target, rows: Sequence[Row], columns: Iterable[str] = ()
     suffix = suffix_of(Path(target).name)
     names = list(dict.fromkeys([*(name for row in rows for name in row), *(() if rows else columns)]))
     with drafted(target) as draft:
-        if suffix in _TEXT_WRITERS:
+        if suffix in TEXT_WRITERS:
             with (gzip.open if draft.suffix == ".gz" else open)(
                 draft, "wt", encoding="utf-8", errors="backslashreplace", newline=""
             ) as file:
-                _TEXT_WRITERS[suffix](file, names, rows, suffix, is_report)
+                TEXT_WRITERS[suffix](file, names, rows, suffix, is_report)
         else:
             (_write_parquet if suffix == ".parquet" else _write_workbook)(draft, names, rows)
 
@@ -141,9 +114,9 @@ def _flat(cell: Any) -> Any:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else value
 
 
-_TEXT_WRITERS = {
+TEXT_WRITERS = {
     **dict.fromkeys([".csv", ".tsv"], _write_delimited),
     **dict.fromkeys([".json", ".jsonl", ".ndjson"], _write_json),
     ".txt": _write_lines,
 }
-TABLES = frozenset({*_TEXT_WRITERS, ".parquet", ".xlsx"} - {".txt"})
+TABLES = frozenset({*TEXT_WRITERS, ".parquet", ".xlsx"} - {".txt"})

@@ -108,7 +108,7 @@ class Space:
                 vectors[row] = sharp[text]
 
     def _is_stored(self, items: Items) -> bool:
-        return self._stored is not None and items.model == self._stored.model
+        return self._stored is not None and items.model == self._stored.model and self.role == "document"
 
 
 def check_threshold(threshold: float | None, calibrate: object) -> None:

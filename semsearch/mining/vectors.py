@@ -5,14 +5,15 @@ from typing import Unpack
 
 import numpy as np
 
-from semsearch.arguments import listed
 from semsearch.drafts import drafted
 from semsearch.encoding import SEARCH_MODEL, SENTENCE_MODEL
 from semsearch.encoding.whole_texts import Role
 from semsearch.errors import SemsearchError
 from semsearch.mining.items import Source, read_items
-from semsearch.mining.output import Target, check_targets, with_columns, write_table
+from semsearch.mining.output import Target, with_columns, write_table
 from semsearch.mining.space import Options, Space
+from semsearch.mining.targets import check_targets
+from semsearch.texts import listed
 
 
 def similarity(first: str, others: Sequence[str] | str, **options: Unpack[Options]) -> list[float]:

@@ -1,13 +1,15 @@
 """What the HTTP API takes and gives, with its limits."""
 
-from typing import Annotated
+from typing import Annotated, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from semsearch.index.asking import Mode
 from semsearch.index.hits import Hit
+from semsearch.index.search import RERANKED
 
 MOST_HITS, MOST_QUERIES, MOST_CONDITIONS = 1000, 100, 32
+MOST_BATCH_HITS, MOST_RERANKED = 10_000, 1000
 Offset = Annotated[int, Field(ge=0, lt=2**53)]
 
 
@@ -33,6 +35,13 @@ class Search(Options):
 
 class Batch(Options):
     queries: list[str] = Field(max_length=MOST_QUERIES)
+
+    @model_validator(mode="after")
+    def _is_modest(self) -> Self:
+        most = MOST_RERANKED if self.rerank else MOST_BATCH_HITS
+        if len(self.queries) * max(self.k, RERANKED * self.rerank) > most:
+            raise ValueError(f"a batch may ask for {most:,} hits in all; send fewer queries at a time")
+        return self
 
 
 class Similar(Filters):

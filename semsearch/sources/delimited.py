@@ -8,7 +8,7 @@ from itertools import islice
 from pathlib import Path
 
 from semsearch.sources.document import UnreadableError
-from semsearch.sources.grid import SAMPLE, Record, grid_records, header_row, width
+from semsearch.sources.grid import SAMPLE, Record, grid_records, has_usual_name, header_row, width
 from semsearch.sources.limits import TEXT_BYTES
 from semsearch.sources.spool import spooled
 
@@ -36,24 +36,28 @@ def parse_delimited(text: Iterable[str], path: Path, usual: str) -> tuple[Collec
     if not rows:
         return [], []
     start = [cells for _, cells in islice(rows, SAMPLE)]
-    top = header_row(start)
-    records = spooled(grid_records(spooled(_fitted(islice(rows, top, None), len(start[top]), lines, delimiter, path))))
+    is_one_column = not _fit(lines, delimiter)
+    top = 0 if is_one_column else header_row(start)
+    columns = 1 if is_one_column else len(start[top])
+    records = spooled(grid_records(spooled(_fitted(islice(rows, top, None), columns, lines, delimiter, path))))
     return records, records if delimiter == "," else _with_decimal_points(records, certain=delimiter == ";")
 
 
 def _fit(lines: Iterable[str], delimiter: str) -> float:
-    """Score a delimiter by the share of the first rows that it cuts as it cuts the header."""
+    """Score a delimiter by the share of the first rows that it cuts as it cuts the header. 0 means one column."""
     sample = (line[:100_000] for line in islice(lines, 1000))
     rows = list(islice(filter(width, csv.reader(sample, delimiter=delimiter)), SAMPLE))
     if not rows:
         return 0
-    rows = rows[header_row(rows) :]
-    columns = len(rows[0])
-    if columns == 1:
+    top = header_row(rows)
+    rows, columns = rows[top:], len(rows[top])
+    share = Counter(map(len, rows))[columns] / len(rows)
+    is_prose = all(name.startswith(" ") for name in rows[0][1:]) and not has_usual_name(rows[0])
+    if columns == 1 or (is_prose and (top or share < 0.7)):
         return 0
     # Where two delimiters fit, the true one leaves no other in the names and no stray quotes in the cells.
     untidy = sum(bool(re.search(r"[\t;,]", name)) for name in rows[0]) + any('"' in name for name in rows[0])
-    return Counter(map(len, rows))[columns] / len(rows) + (0.5 if not untidy else 0)
+    return share + (0.5 if not untidy else 0)
 
 
 def _split(lines: Collection[str], delimiter: str, path: Path) -> Collection[_Row]:
@@ -93,7 +97,7 @@ def _fitted(
         elif width(cells) > columns:
             raise UnreadableError(
                 path,
-                f"line {line} has {width(cells)} cells and the header has {columns}; "
+                f"line {line} has {width(cells)} cells and the first row has {columns}; "
                 f"put quotes around a cell that holds {delimiter!r}",
             )
         else:

@@ -71,9 +71,10 @@ class Extract:
 class UnreadableError(SemsearchError):
     """A file that gives no documents. In a folder it is skipped, and the reason is reported."""
 
-    def __init__(self, path: object, reason: str) -> None:
+    def __init__(self, path: object, reason: str, may_pass: bool = False) -> None:
         super().__init__(f"Cannot read {path}: {reason}.")
-        self.reason = reason
+        self.reason, self.may_pass = reason, may_pass
+        """Whether the same bytes might be read another time."""
 
 
 class NotATableError(UnreadableError):

@@ -22,12 +22,11 @@ def parse_epub(path: Path) -> Iterator[Extract]:
         locked_names = {member_name("", each.get("URI", "")) for each in locked}
         fields = {"title": "title", "author": "creator", "language": "language"}
         metadata = {key: value for key, tag in fields.items() if (value := package.findtext(f"metadata/{tag}"))}
-        for entry in package.iter("itemref"):
-            item = files[entry.get("idref")]
+        for item in (files[key] for entry in package.iter("itemref") if (key := entry.get("idref")) in files):
             chapter = member_name(name, item.get("href", ""))
             if chapter in locked_names:
                 raise UnreadableError(path, "it is locked with DRM")
-            if "html" in item.get("media-type", ""):
+            if "html" in item.get("media-type", "") and chapter in archive.names:
                 data = archive.read(chapter)
                 extract = visible_text(data.decode(encoding_of(data)))
                 yield Extract(extract.text, Layout([h for h in extract.layout.headings if h.level]), metadata)

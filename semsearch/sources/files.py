@@ -45,11 +45,11 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     except RecursionError as error:
         raise UnreadableError(path, f"it is nested deeper than the limit of {limits.NESTING} levels") from error
     except MemoryError as error:
-        raise UnreadableError(path, "reading it takes too much memory") from error
+        raise UnreadableError(path, "reading it takes too much memory", may_pass=True) from error
     except Exception as error:
-        cause = first_line(error)
-        is_system = isinstance(error, OSError) and error.errno
-        raise UnreadableError(path, cause.lower() if is_system else f"not a readable {kind} ({cause})") from error
+        if isinstance(error, ImportError) or (isinstance(error, OSError) and error.errno):
+            raise UnreadableError(path, first_line(error).lower(), may_pass=True) from error
+        raise UnreadableError(path, f"not a readable {kind} ({first_line(error)})") from error
 
 
 def open_bytes(path: Path) -> Any:

@@ -26,6 +26,7 @@ class _Parser(NamedTuple):
     yields_pages: bool = False
 
 
+UNSUPPORTED = "this kind of file is not supported"
 _PLAIN = ".adoc .cfg .conf .ini .log .org .srt .tex .text .toml .txt .vtt .xml .yaml .yml"
 _CODE = (
     ".bash .c .cc .cjs .clj .cmake .cpp .cs .css .cu .cxx .dart .el .erl .ex .exs .f90 .go .gradle .graphql "

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 Record = dict[str, Any]
 BODY_COLUMNS = ("text", "body", "content", "contents", "passage", "document", "abstract", "description")
 SAMPLE = 50
+_MOST_TITLES = 10
 _USUAL = (*BODY_COLUMNS, "id", "_id", "name", "title", "question", "query", "sentence1")
 _NUMBER = re.compile(r"(?!(19|20)\d\d$)-?\d+([.,]\d+)?")
 _SENTENCE = re.compile(r"(\S+\s+){4}\S|[.!?。？؟]$")
@@ -29,18 +30,28 @@ def width(row: Sequence[Any]) -> int:
 
 
 def header_row(grid: Sequence[Sequence[Any]]) -> int:
-    """Return the position of the header, below any title. The grid has no empty rows."""
-    widths = Counter(map(width, grid[:SAMPLE]))
-    usual = max(widths, key=lambda count: (widths[count], count))
-    for position, row in enumerate(grid[:SAMPLE]):
-        cells = [str(cell) for cell in row if not is_blank(cell)]
-        if width(row) >= usual or len(cells) > 2 or any(column_key(cell) in BODY_COLUMNS for cell in cells):
+    """Return the position of the header, or of the first data, below any title. The grid has no empty rows."""
+    rows = [_filled(row) for row in grid[:SAMPLE]]
+    for position in reversed(range(min(_MOST_TITLES, len(rows)))):
+        cells, above = rows[position], rows[:position]
+        is_below_titles = all(len(row) < len(cells) or (len(row) == 1 and " " in row[0]) for row in above)
+        if has_usual_name(cells) and is_below_titles and not (above and any(map(_NUMBER.fullmatch, cells))):
+            return position
+    usual_width, usual_count = _commonest(map(width, grid[:SAMPLE])), _commonest(map(len, rows))
+    for position, (row, cells) in enumerate(zip(grid, rows, strict=False)):
+        has_gap = any(map(is_blank, row[width(row) - len(cells) : width(row)]))  # As a title with a date far right.
+        is_wide = width(row) >= usual_width and (len(cells) >= usual_count or not has_gap)
+        if is_wide or len(cells) > max(2, usual_width / 2) or (len(cells) > 1 and _NUMBER.fullmatch(cells[0])):
             return position
     return 0
 
 
+def has_usual_name(cells: Iterable[str]) -> bool:
+    return any(column_key(cell[:50]) in _USUAL for cell in cells)
+
+
 def grid_records(grid: Collection[Sequence[Any]]) -> Iterator[Record]:
-    """Yield the rows below the header. A column with no name, or a taken one, is given its own."""
+    """Yield the rows below the header, if there is one. A column with no name, or a taken one, is given its own."""
     if not (start := list(islice(filter(width, grid), SAMPLE))):
         return
     top = header_row(start)
@@ -58,8 +69,17 @@ def grid_records(grid: Collection[Sequence[Any]]) -> Iterator[Record]:
 
 
 def _is_data(row: Sequence[Any]) -> bool:
-    """Whether a first row is no header: it has a number, or is one sentence. Years and 0, 1, 2 do name columns."""
-    cells = [str(cell).strip() for cell in row if not is_blank(cell)]
-    if cells == [str(number) for number in range(len(cells))] or any(column_key(c) in _USUAL for c in cells):
+    """Whether a first row is no header: it has a number, or only sentences. Years and 0, 1, 2 do name columns."""
+    cells = _filled(row)
+    if cells == [str(number) for number in range(len(cells))] or has_usual_name(cells):
         return False
-    return any(map(_NUMBER.fullmatch, cells)) or (len(cells) == 1 and bool(_SENTENCE.search(cells[0][:200])))
+    return any(map(_NUMBER.fullmatch, cells)) or all(_SENTENCE.search(cell[:200]) for cell in cells)
+
+
+def _filled(row: Sequence[Any]) -> list[str]:
+    return [str(cell).strip() for cell in row if not is_blank(cell)]
+
+
+def _commonest(counts: Iterable[int]) -> int:
+    tally = Counter(counts)
+    return max(tally, key=lambda count: (tally[count], count))

@@ -11,7 +11,7 @@ from semsearch.sources.document import Extract, Heading, Layout
 from semsearch.sources.files import read_text
 from semsearch.sources.limits import NESTING
 
-_UNSEEN = {"button", "datalist", "nav", "noscript", "script", "select", "style", "svg", "template", "title"}
+_UNSEEN = {"datalist", "nav", "noscript", "rp", "rt", "script", "select", "style", "svg", "template", "title"}
 _UNSEEN_ROLES = {"banner", "contentinfo", "navigation", "search"}
 _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "meta", "source", "track", "wbr"}
 _HEADINGS = {f"h{level}": level for level in range(1, 7)}
@@ -75,6 +75,8 @@ class _Parser(HTMLParser):
         values, parent = dict(attrs), self._open[-1]
         hidden = "hidden" in values and values["hidden"] != "until-found"
         unseen = parent.unseen or tag in _UNSEEN or hidden or values.get("role") in _UNSEEN_ROLES
+        # The questions of an accordion are buttons too.
+        unseen = unseen or (tag == "button" and not (parent.heading or "aria-expanded" in values))
         unseen = unseen or (tag == "a" and bool(_SKIP_LINK.search(values.get("class") or "")))
         named = _NAVIGATION_NAME.search(f"{tag} {values.get('class')} {values.get('id')}")
         may_navigate = bool(named) and tag in _BREAKS and tag not in _HEADINGS and len(self._open) < NESTING

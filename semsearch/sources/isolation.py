@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from semsearch.errors import SemsearchError
+from semsearch.processes import start_module
 from semsearch.sources import limits
 from semsearch.sources.document import UnreadableError
 from semsearch.sources.files import reading
@@ -37,18 +37,12 @@ def isolated(parse: Callable[[Path], Iterator[T]], path: Path, kind: str) -> Ite
             raise
     _idle.append((os.getpid(), worker))
     if answer[0] == "refused":
-        raise UnreadableError(path, answer[1])
+        raise UnreadableError(path, *answer[1])
 
 
 class _Worker:
     def __init__(self) -> None:
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=subprocess.DEVNULL,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path)), "OPENBLAS_NUM_THREADS": "1"},
-        )
+        self.process = start_module(__name__, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL)
 
     def send(self, request: object) -> None:
         assert self.process.stdin
@@ -64,7 +58,7 @@ class _Worker:
         except (EOFError, pickle.UnpicklingError) as error:
             is_late = time.monotonic() >= deadline
             reason = f"was stopped after {seconds} seconds" if is_late else "crashed, or ran out of memory"
-            raise UnreadableError(path, f"its parser {reason}") from error
+            raise UnreadableError(path, f"its parser {reason}", may_pass=True) from error
         finally:
             timer.cancel()
 
@@ -94,13 +88,14 @@ def _answers(parse: Callable[[Path], Iterator[Any]], path: Path, kind: str) -> I
             for item in parse(path):
                 yield pickle.dumps(("item", item))
         yield pickle.dumps(("done", None))
-    except SemsearchError as error:
-        yield pickle.dumps(("refused", getattr(error, "reason", str(error))))
+    except UnreadableError as error:
+        yield pickle.dumps(("refused", (error.reason, error.may_pass)))
 
 
 def _serve() -> None:
     out = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not get in among the answers.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # On a machine with many cores, its buffers would fill the cap.
     if sys.platform == "linux":
         import resource
 

@@ -16,6 +16,7 @@ _UNSEEN = {"pPr", "rPr", "Fallback", "moveFrom", "del", "rt"}
 _MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
 _IN_EQUATIONS = {"sup": "^{}", "sub": "_{}", "den": "/{}", "d": "({})", "rad": "√({})"}
 _HEADING_STYLE = re.compile(r"heading ?([1-9])|title", re.IGNORECASE)
+_CELL_PARAGRAPHS = 3
 _TITLES = ("title", "ctrTitle")
 _ON_EVERY_SLIDE = ("sldNum", "dt", "ftr", "hdr")
 
@@ -78,7 +79,7 @@ def _blocks(parent: Element, levels: dict[str, int]) -> Iterator[_Block]:
             level = _own_level(element) or levels.get(_attribute(element.find("pPr/pStyle"), "val"), 0)
             yield from filter(_has_text, [_Block(_inline(element, boxes).strip(), level)])
             yield from (block for box in boxes for block in _blocks(box, levels))
-        elif element.tag == "tr":
+        elif element.tag == "tr" and not _is_layout(element):
             cells = (_one_line(cell) for cell in element if cell.tag in ("tc", "sdt"))
             yield from filter(_has_text, [_Block("\t".join(cells).strip(), gap="\n")])
         else:
@@ -99,6 +100,11 @@ def _inline(element: Element, boxes: list[Element]) -> str:
 
 def _one_line(element: Element) -> str:
     return " ".join(word for block in _blocks(element, {}) for word in block.text.split())
+
+
+def _is_layout(row: Element) -> bool:
+    """Whether a table's row only places running text on the page."""
+    return len(row.findall("tc")) == 1 or any(len(cell.findall("p")) > _CELL_PARAGRAPHS for cell in row)
 
 
 def _has_text(block: _Block) -> bool:

@@ -17,7 +17,10 @@ def read_queries(location: Path | str) -> dict[str, str]:
     queries, rows = {}, RowIds(location, way_out="")
     for table in read_tables(location):
         id_column = table.find("id", "_id", "query_id")
-        text_column = table.find("text", "query", "question") or table.require("text")
+        others = [name for name in table.columns if name != id_column]
+        text_column = table.find("text", "query", "question", *(others if len(others) == 1 else ())) or table.require(
+            "text"
+        )
         for number, row in enumerate(table.rows, len(rows) + 1):
             id = cell_text(row.get(id_column)) if id_column else str(number)
             rows.claim(id, number)

@@ -1,5 +1,6 @@
 """Turn a table's rows into documents: which columns are text, which is the id, which are metadata."""
 
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -10,6 +11,8 @@ from semsearch.errors import SemsearchError
 from semsearch.sources.document import Extract, Heading, Layout, UnreadableError
 from semsearch.sources.grid import BODY_COLUMNS
 from semsearch.sources.tables import Table, cell_text
+
+log = logging.getLogger(__name__)
 
 _LETTER = re.compile(r"[^\W\d_]")
 
@@ -47,6 +50,9 @@ class RowIds(dict[str, int]):
 def table_rows(tables: Sequence[Table], columns: Columns) -> Iterator[Row]:
     """Yield every row of every sheet. Those of a sheet without the wanted columns come with no text."""
     named = [*columns.text, *filter(None, [columns.id])]
+    tables = [table.headed_by(named) for table in tables]
+    if headless := next((table for table in tables if table.is_headless), None):
+        log.info("The first row of %s looks like data, so its columns are column1 and so on.", headless.origin)
     if tables and not any(all(map(table.find, named)) for table in tables):
         for name in named:
             tables[0].require(name)
@@ -74,14 +80,18 @@ def _text_columns(table: Table, columns: Columns, id_column: str | None) -> list
         return [table.require(name) for name in columns.text]
     if body := table.find(*BODY_COLUMNS):
         return list(filter(None, [table.find("title"), body]))
-    shares = {name: share_of_words(table, name) for name in table.columns if name != id_column}
+    shares = shares_of_words(table, [name for name in table.columns if name != id_column])
     return [name for name in shares if shares[name] > 0.5] or [name for name in shares if shares[name]]
 
 
-def share_of_words(table: Table, column: str) -> float:
-    cells = (cell for row in table.rows if (cell := row.get(column)) not in (None, ""))
-    counts = Counter(isinstance(cell, str | list) and _has_word(cell_text(cell)) for cell in cells)
-    return counts[True] / max(1, counts.total())
+def shares_of_words(table: Table, columns: Sequence[str]) -> dict[str, float]:
+    counts = Counter(
+        (name, isinstance(cell, str | list) and _has_word(cell_text(cell)))
+        for row in table.rows
+        for name in columns
+        if (cell := row.get(name)) not in (None, "")
+    )
+    return {name: counts[name, True] / max(1, counts[name, True] + counts[name, False]) for name in columns}
 
 
 def _has_word(text: str) -> bool:

@@ -3,9 +3,10 @@
 import datetime
 import math
 import os
+import re
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +56,18 @@ class Table:
         if column := self.find(name):
             return column
         raise UnreadableError(self.origin, f"it has no column {name!r}, only {', '.join(self.columns)}")
+
+    @property
+    def is_headless(self) -> bool:
+        return all(re.fullmatch(r"column\d+", name) for name in self.columns)
+
+    def headed_by(self, names: Sequence[str]) -> "Table":
+        """Take the first row for a header after all, if the user has named one of its cells as a column."""
+        first = [cell_text(cell) for cell in next(iter(self.rows), {}).values()] if self.is_headless else []
+        if {*map(column_key, first)}.isdisjoint(map(column_key, names)) or len(set(first)) < len(first):
+            return self
+        rows = (dict(zip(first, row.values(), strict=False)) for row in islice(self.originals or self.rows, 1, None))
+        return Table.of(self.origin, spooled(rows), self.part)
 
 
 def read_tables(location: str | os.PathLike[str]) -> list[Table]:

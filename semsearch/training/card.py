@@ -7,7 +7,7 @@ from pathlib import Path, PurePath
 from typing import Any
 
 from semsearch.training.folders import RECORD
-from semsearch.training.gate import Verdict
+from semsearch.training.gate import Verdict, comparison_table
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +43,7 @@ def describe(record: Record, folder: Path) -> None:
 
 def _card(record: Record) -> str:
     verdict = record.verdict
-    results = [
-        (c.data, c.metric, f"{c.before:.4f}", f"{c.after:.4f}", "{:+.4f} to {:+.4f}".format(*c.interval))
-        for c in [*verdict.each, *([verdict.mean] if len(verdict.each) > 1 else [])]
-    ]
+    header, *results = comparison_table(verdict.each, verdict.mean)
     outcome = f"It was rejected: {verdict.objection}." if verdict.objection else "It is better than its base."
     return f"""---
 library_name: sentence-transformers
@@ -64,7 +61,7 @@ base_model: {json.dumps(record.base)}
 These are the weights of step {record.best_step}, the best on the data below. They were not trained on that data, but
 were chosen by it, so the gain on new data may be a little smaller. The interval is a paired bootstrap's.
 
-{_table(("Judged on", "Metric", "Before", "After", "95% interval of the gain"), results)}
+{_table(header, results)}
 
 ![The loss and the metric during training](training.png)
 

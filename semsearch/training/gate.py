@@ -30,6 +30,16 @@ class Verdict:
     """Why the model is not taken to be better. None if it is."""
 
 
+def comparison_table(each: Sequence[Comparison], mean: Comparison) -> list[tuple[str, ...]]:
+    return [
+        ("Judged on", "Metric", "Before", "After", "95% interval of the gain"),
+        *(
+            (c.data, c.metric, f"{c.before:.4f}", f"{c.after:.4f}", "{:+.4f} to {:+.4f}".format(*c.interval))
+            for c in [*each, *([mean] if len(each) > 1 else [])]
+        ),
+    ]
+
+
 def mean_score(measurements: Sequence[Measurement]) -> float:
     return float(np.mean([each.metrics[each.main] for each in measurements]))
 

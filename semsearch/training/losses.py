@@ -10,9 +10,10 @@ from sentence_transformers.util import cos_sim
 
 from semsearch.errors import SemsearchError
 from semsearch.evaluation.examples import Example, Examples, Shape
+from semsearch.training.choices import Loss
 from semsearch.training.learner import Learner
 from semsearch.training.positives import Positives
-from semsearch.training.settings import Loss, Settings
+from semsearch.training.settings import Settings
 
 _FITTING: dict[Shape, list[Loss]] = {  # The first of each is the default.
     "scored pairs": ["cosent", "cosine"],

@@ -19,7 +19,7 @@ _APART_FROM_POSITIVE = 0.15
 
 def with_hard_negatives(data: Examples, count: int, learner: Learner, positives: Positives, spread: float) -> Examples:
     """A text that answers as well as the positive does, or all but repeats it, is likely a match nobody marked."""
-    pool = data.corpus or list(dict.fromkeys(text for row in data.rows for text in row.texts[1:]))
+    pool = data.corpus or data.candidates()
     places = {text: place for place, text in enumerate(pool)}
     answers = defaultdict(list)
     for row in data.rows:

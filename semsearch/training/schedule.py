@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from semsearch.training.settings import Mix
+from semsearch.training.choices import Mix
 
 
 class Batch(NamedTuple):

@@ -1,22 +1,12 @@
-"""What can be set about a run, and recipes, which hold such settings in a file."""
+"""What can be set about a run."""
 
 import math
-import os
-import tomllib
 from dataclasses import dataclass, fields
-from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
 from semsearch.errors import SemsearchError
 from semsearch.evaluation.columns import Hints
-from semsearch.sources.files import read_text
-from semsearch.sources.tables import HUB_PREFIX
-
-Loss = Literal["auto", "mnrl", "cosent", "cosine", "triplet", "contrastive"]
-Pooling = Literal["auto", "mean", "cls", "max"]
-Mix = Literal["proportional", "in-turn"]
-Distance = Literal["cosine", "euclidean"]
-Precision = Literal["auto", "bf16", "fp16", "fp32"]
+from semsearch.training.choices import Distance, Loss, Mix, Pooling, Precision
 
 _LEAST = {"batch_size": 2, "max_tokens": 8, "dense": 1, "max_rows": 2, "epochs": 1e-6, "scale": 1e-6}
 
@@ -67,25 +57,3 @@ def split_options(options: dict[str, Any]) -> tuple[Settings, Hints]:
         )
     settings, hints = ({name: options[name] for name in own if name in options} for own in names)
     return Settings(**settings), Hints(**hints)
-
-
-def read_recipe(path: str | os.PathLike[str]) -> dict[str, Any]:
-    """Its keys are the options of `semsearch train`. Paths start from the recipe's own folder."""
-    path = Path(path).expanduser()
-    try:
-        recipe = {key.replace("-", "_"): value for key, value in tomllib.loads(read_text(path)).items()}
-    except tomllib.TOMLDecodeError as error:
-        raise SemsearchError(f"{path} is not valid TOML: {error}.") from error
-
-    def placed(name: Any) -> str:
-        if not isinstance(name, str):
-            raise SemsearchError(f"In {path}, {name!r} stands where a path in quotes should.")
-        return name if name.startswith(HUB_PREFIX) else os.path.normpath(path.parent / Path(name).expanduser())
-
-    for key in recipe.keys() & {"data", "eval"}:
-        recipe[key] = [placed(name) for name in (recipe[key] if isinstance(recipe[key], list) else [recipe[key]])]
-    if "out" in recipe:
-        recipe["out"] = placed(recipe["out"])
-    if "model" in recipe and Path(placed(recipe["model"])).is_dir():
-        recipe["model"] = placed(recipe["model"])
-    return recipe

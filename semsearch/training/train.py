@@ -14,7 +14,8 @@ from semsearch.sources.tables import Data
 from semsearch.training.data import divide
 from semsearch.training.folders import Folders
 from semsearch.training.gate import Comparison
-from semsearch.training.settings import read_recipe, split_options
+from semsearch.training.recipes import read_recipe
+from semsearch.training.settings import split_options
 
 
 @dataclass(frozen=True, slots=True)

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from semsearch import Document, Index
-from semsearch.encoding.whole_texts import unit_rows
+from semsearch.encoding.unit import unit_rows
 from semsearch.index import gpu_copy, vector_file, vector_writer
 from semsearch.index.gpu import Gpu, find_gpu
 from tests.helpers import ids
@@ -76,6 +76,25 @@ def test_filters_are_right_at_every_selectivity(index, where, rows):
     for mode in ("keyword", "hybrid"):
         found = ids(index.search("common word0", 5, vector=QUERIES[0], mode=mode, where=where))
         assert (len(found), {int(id) for id in found} <= set(rows)) == (5, True)
+
+
+def test_cores_that_share_a_scan_give_the_same_hits(index, monkeypatch):
+    asked = [{}, {"where": {"n": {"$gte": 3000}}}]
+    alone = [index.search_many(vectors=QUERIES, **options) for options in asked]
+    monkeypatch.setattr(vector_file, "CORES", 3)
+    monkeypatch.setattr(vector_file, "_BYTES_A_THREAD", 1)
+    shared = [index.search_many(vectors=QUERIES, **options) for options in asked]
+    assert (
+        np.mean([a == b for one, other in zip(alone, shared, strict=True) for a, b in zip(one, other, strict=True)])
+        > 0.95
+    )
+
+
+def test_queries_far_from_every_passage_keep_the_recall(index):
+    queries = unit_rows(np.random.default_rng(5).normal(size=(200, 128)))
+    expected = np.argsort(-queries @ VECTORS[:SIZE].T)[:, :10].astype(str)
+    found = map(ids, index.search_many(vectors=queries))
+    assert np.mean([np.isin(best, own).mean() for best, own in zip(expected, found, strict=True)]) >= 0.98
 
 
 def test_one_document_rebuilds_nothing_and_many_only_extend_the_files(index):

@@ -220,3 +220,55 @@ def test_an_encoder_that_fails_in_a_book_ends_the_command_with_an_error(tmp_path
     with Index.open(tmp_path / "index") as index:
         assert (report["added"], report["embedded"] < index.info().passages) == (1, True)
         assert texts[-1] in index.search(texts[-1], mode="keyword")[0].text
+
+
+def test_a_disk_with_no_room_at_all_still_answers(filled):
+    index, texts = filled
+    index.close()
+    id, text = next(iter(texts.items()))
+    result = subprocess.run(
+        [sys.executable, "-m", "semsearch", "query", text, "--index", index.path, "--json"],
+        capture_output=True,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000)),
+    )
+    assert json.loads(result.stdout.splitlines()[0])["id"] == id
+
+
+def test_keywords_that_cannot_be_locked_are_read_as_they_are(filled, monkeypatch):
+    index, texts = filled
+    monkeypatch.setattr("semsearch.index.keywords.os.access", lambda *_: False)
+    monkeypatch.setattr("semsearch.index.keywords.KeywordWriter.add", pytest.fail)
+    assert_found(index.path, texts)
+
+
+def test_a_database_from_a_backup_gets_keywords_that_match_it(filled, tmp_path):
+    index, texts = filled
+    index.close()
+    shutil.copy(database := index.path / "semsearch.sqlite", tmp_path / "backup")
+    with Index.open(index.path) as later:
+        later.add([Document(id, f"zebra {id}x") for id in list(texts)[:3]])
+    shutil.copy(tmp_path / "backup", database)
+    with Index.open(index.path) as restored:
+        restored.add([Document("new", "Owls")])
+        assert restored.search("zebra", mode="keyword") == []
+    assert_found(index.path, texts)
+
+
+def test_a_writer_leaves_an_index_alone_that_has_taken_its_place(filled, tmp_path, tiny_model):
+    index, _ = filled
+    with Index.create(tmp_path / "next", tiny_model) as other:
+        other.add([Document("owl", NOTES["owl"])])
+    names = {path.name for path in other.path.iterdir()}
+    with pytest.raises(SemsearchError, match="was replaced"), index._writing():
+        index.path.rename(tmp_path / "old")
+        other.path.rename(index.path)
+    assert names <= {path.name for path in index.path.iterdir()}
+    assert_found(index.path, {"owl": NOTES["owl"]})
+
+
+def test_a_garbled_vector_in_the_database_is_reported(filled):
+    index, _ = filled
+    with index._database.connection() as db:
+        db.execute("UPDATE vectors SET data = zeroblob(length(data)) WHERE number = 7")
+    with pytest.raises(SemsearchError, match="is damaged"):
+        index.check()

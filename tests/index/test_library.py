@@ -86,3 +86,9 @@ def test_a_newer_format_is_refused(index):
 def test_importing_the_package_loads_nothing_heavy():
     code = "import semsearch, sys; print({'numpy', 'torch', 'faiss', 'typer'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_outside_vectors_of_any_length_keep_their_direction(tmp_path):
+    with Index.create(tmp_path, dimension=2) as index:
+        index.add([Document("huge", "a"), Document("tiny", "b")], [[1e25, 0], [0, 1e-30]])
+        assert [(hit.id, hit.similarity) for hit in index.search(vector=[0, 1])] == [("tiny", 1), ("huge", 0)]

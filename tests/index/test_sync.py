@@ -161,3 +161,36 @@ def test_another_model_embeds_the_stored_text_again(index, docs, tiny_model):
         assert (reader.info().model, reader.info().dimension) == (str(tiny_model), 96)
         assert [reader.search("Volcanoes erupt.", mode=mode)[0].id for mode in MODES] == ["mine"] * 3
     assert index.sync(model=tiny_model).embedded == 0
+
+
+def test_a_row_may_move_between_two_tables_that_are_synced_together(index, tmp_path):
+    write(tmp_path, {"open.csv": "id,text\n1,owls\n7,bikes", "closed.csv": "id,text\n2,tea"})
+    index.sync(tmp_path / "open.csv", tmp_path / "closed.csv")
+    write(tmp_path, {"open.csv": "id,text\n1,owls", "closed.csv": "id,text\n2,tea\n7,bikes"})
+    assert index.sync().embedded == 0
+    assert (len(index), [hit.path for hit in index.search("bikes", mode="keyword")]) == (3, ["closed.csv"])
+
+
+def test_a_folder_that_is_also_a_named_source_is_synced_under_its_own_name(index, tmp_path):
+    docs = write(tmp_path / "docs", {"api/a.txt": "owls"})
+    index.sync(docs)
+    index.sync(docs, name="api", include="api/**")
+    index.sync(write(docs, {"b.txt": "tea"}))
+    assert index.get("docs/b.txt").text == "tea"
+
+
+def test_a_refused_file_keeps_its_reason_without_being_read_again(index, tmp_path, monkeypatch):
+    monkeypatch.setattr("semsearch.index.sync._CLOCK_TICK_NS", 0)
+    files = {"a.txt": "owls", "cover.pdf": pdf_bytes([["Typed"], [], []]), "scan.pdf": pdf_bytes([[]])}
+    first = index.sync(write(tmp_path / "docs", files))
+    assert [skipped.reason[:20] for skipped in first.skipped] == ["no text on 2 of its ", "it has no text layer"]
+    monkeypatch.setattr("semsearch.index.sync.read_parts", pytest.fail)
+    assert index.sync().skipped == first.skipped
+
+
+def test_a_new_chunker_cuts_the_stored_text_again(index, monkeypatch):
+    index.add([Document("a", "Owls hunt at night. " * 10 + "\n\n" + "Tea should steep. " * 10)])
+    monkeypatch.setattr("semsearch.index.chunking.TARGET_TOKENS", 60)
+    for module in ("index", "binding"):
+        monkeypatch.setattr(f"semsearch.index.{module}.CHUNKER_VERSION", 99)
+    assert (index.info().passages, index.sync().embedded, index.info().passages) == (1, 2, 2)

@@ -2,7 +2,7 @@ import faiss
 import numpy as np
 import pytest
 
-from semsearch.encoding.whole_texts import unit_rows
+from semsearch.encoding.unit import unit_rows
 from semsearch.index.gpu import find_gpu
 from semsearch.mining import neighbours
 from semsearch.mining.neighbours import Neighbours

@@ -93,3 +93,8 @@ def test_a_bad_file_has_a_reason(read, name, content, reason):
 def test_json_that_is_no_table_is_a_document(read):
     text = '{\n  // the port\n  "port": 80\n}'
     assert read("settings.json", text).text == text
+
+
+def test_an_accordions_questions_are_text_and_the_readings_above_words_are_not(read):
+    markup = "<h2><button>How?</button></h2><p><ruby>東<rt>とう</rt>京<rt>きょう</rt></ruby><button>Copy</button>"
+    assert read("a.html", markup).text == "How?\n\n東京"

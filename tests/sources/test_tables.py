@@ -178,3 +178,38 @@ def test_a_long_table_with_one_accent_at_its_end(tmp_path, name):
 def test_a_json_list_that_was_cut_off_is_refused(tmp_path):
     with pytest.raises(SemsearchError, match="before its list does"):
         rows_of(tmp_path, "a.json", '[{"text": "one"}, {"text": "two"},')
+
+
+@pytest.mark.parametrize(
+    ("content", "rows"),
+    [
+        ("Frage\nJa, bitte\nNein, danke\n", [{"Frage": "Ja, bitte"}, {"Frage": "Nein, danke"}]),
+        ("Our list\ntext\nowls\n", [{"text": "owls"}]),
+        (
+            "Sales report,,,2026-05-01\n\nArt,Jahr,Ort,Preis\na,b,c,d",
+            [{"Art": "a", "Jahr": "b", "Ort": "c", "Preis": "d"}],
+        ),
+        ("Name,Report\nid,text,lang\n1,a,b", [{"id": "1", "text": "a", "lang": "b"}]),
+        ("word,kind\nowl,name\n", [{"word": "owl", "kind": "name"}]),
+        ("a, b\nx, y\n", [{"a": "x", "b": "y"}]),
+    ],
+)
+def test_the_header_is_found(tmp_path, content, rows):
+    assert rows_of(tmp_path, "a.csv", content) == rows
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "1,owls,\n2,mice,x\n3,bats,y\n",
+        "Owls hunt.,Owls are hunters.\nMice hide.,Mice are shy.\nBats fly.,Bats have wings.\n",
+        "Yes, I would like that.\nNo thanks\nMaybe later\n",
+    ],
+)
+def test_no_row_of_a_table_without_a_header_is_lost(tmp_path, content):
+    assert len(rows_of(tmp_path, "a.csv", content)) == 3
+
+
+def test_a_first_row_that_the_user_names_is_a_header(tmp_path):
+    tables = read_tables(write(tmp_path, {"a.csv": "What could we do better?\nMore tea\n"}) / "a.csv")
+    assert [row.extract.text for row in table_rows(tables, Columns(["What could we do better?"]))] == ["More tea"]

@@ -12,7 +12,8 @@ from scipy.stats import spearmanr
 from sentence_transformers import SentenceTransformer
 
 from semsearch import Encoder, Index, SemsearchError, train
-from semsearch.training.settings import read_recipe, split_options
+from semsearch.training.recipes import read_recipe
+from semsearch.training.settings import split_options
 from tests.helpers import HANDBOOK, NOTES, ROOT, run, write
 
 HELPDESK = ROOT / "examples" / "training" / "helpdesk.csv"

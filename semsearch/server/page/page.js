@@ -80,7 +80,7 @@ function addMenus(fields) {
 
 function go(state, isNewPage = false) {
   clearTimeout(typing);
-  history[isNewPage ? "pushState" : "replaceState"](null, "", state.size ? `?${state}` : location.pathname);
+  history[isNewPage ? "pushState" : "replaceState"](null, "", String(state) ? `?${state}` : location.pathname);
   return search();
 }
 
@@ -106,7 +106,9 @@ async function search(k = PAGE) {
     report(error);
   }
   if (signal.aborted) return;
+  const focused = [...$("hits").children].findIndex((item) => item.contains(document.activeElement));
   $("hits").replaceChildren(...hits.map((hit) => card(hit, text)));
+  if (focused >= 0) ($("hits").querySelectorAll(".title")[focused] ?? $("q")).focus();
   $("more").hidden = hits.length < k || k >= MOST_HITS;
 }
 
@@ -228,6 +230,6 @@ addEventListener("popstate", () => {
   fillForm();
   search();
 });
-if (address().size) fillForm();
+if (location.search) fillForm();
 else go(readForm()); // Someone may have typed before this script arrived.
 start();
