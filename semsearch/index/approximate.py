@@ -29,7 +29,7 @@ def trained_index(halves: np.ndarray, gpu: Gpu | None) -> Any:
     index = faiss.index_factory(dimension, f"IVF{cells},PQ{dimension // width}x4fs_64", faiss.METRIC_L2)
     sample = widen(halves[np.sort(np.random.default_rng(0).permutation(count)[: _POINTS_A_CELL * cells])])
     index.quantizer.add(centroids(sample, cells, gpu))
-    index.pq.cp.max_points_per_centroid, index.pq.cp.niter = 128, 10
+    index.pq.cp.min_points_per_centroid, index.pq.cp.max_points_per_centroid, index.pq.cp.niter = 1, 128, 10
     index.train(sample)
     return index
 
@@ -57,6 +57,7 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     )
     reach = _STRAYING * float(np.quantile(closeness.max(axis=1, keepdims=True) - homes, 1 - _LOST_TO_REACH))
     queries, scores, homes, closeness = (each[:_QUERIES] for each in (blends, scores, homes, closeness))
+    remote = float(np.quantile(closeness.max(axis=1), 0.02))
     probes = max(16, _enough((closeness[:, None] > homes[..., None]).sum(axis=2), _LOST_TO_CELLS))
 
     distances, found = inner.search(STRETCH * queries, _MOST_RESCORED, params=faiss.SearchParametersIVF(nprobe=probes))
@@ -68,9 +69,8 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     gaps = np.concatenate([own[at] - own[_K - 1] for own, at in zip(distances, places, strict=True)])
     rescored, margin = max(64, _enough(ranks, _LOST_TO_CODES)), max(0.0, float(np.quantile(gaps, 1 - _LOST_TO_CODES)))
     recall = int(((ranks < rescored) & (gaps <= margin)).sum()) / scores.size
-    return replace(
-        filed, probes=probes, reach=reach, rescored=rescored, margin=margin, recall=recall, tuned=len(halves)
-    )
+    filed = replace(filed, probes=probes, reach=reach, remote=remote)
+    return replace(filed, rescored=rescored, margin=margin, recall=recall, tuned=len(halves))
 
 
 def _blends(halves: np.ndarray, parts: int) -> np.ndarray:

@@ -23,6 +23,8 @@ class Filed:
     """The most cells that a search looks into. 0 if the index is exact."""
     reach: float = 0
     """It leaves out those whose centre's cosine is more than this below the best one's."""
+    remote: float = 0
+    """A query whose best cell has a lower cosine is unlike those that were tuned on, and looks into every cell."""
     rescored: int = 0
     margin: float = 0
     """At most `rescored` candidates get an exact cosine: those whose codes put them within `margin` of the best ten."""

@@ -86,10 +86,8 @@ class VectorFile:
         deeper = max(1, count / _TUNED_DEPTH)
         wanted = min(max(2 * count, round(self.filed.rescored * deeper)), len(self.numbers))
         closeness = cosines(self._centres, query)
-        cells, most = np.argsort(-closeness), self.filed.probes
-        probes = min(most, max(most // _FEWEST_PROBES, int((closeness >= closeness.max() - self.filed.reach).sum())))
-        if subset and subset.is_filter:
-            probes = len(cells)
+        cells = np.argsort(-closeness)
+        probes = len(cells) if subset and subset.is_filter else self._probes(closeness)
         distances, rows = self._scan(query, wanted, cells[: round(probes * deeper)], subset)
         if len(rows) < count:
             distances, rows = self._scan(query, wanted, cells, subset)
@@ -101,6 +99,12 @@ class VectorFile:
     def scored(self, rows: np.ndarray, query: np.ndarray) -> Found:
         parts = [cosines(self.vectors(rows[at : at + BLOCK]), query) for at in range(0, len(rows) or 1, BLOCK)]
         return rows, np.concatenate(parts)
+
+    def _probes(self, closeness: np.ndarray) -> int:
+        best, most = closeness.max(), self.filed.probes
+        if best < self.filed.remote:
+            return len(closeness)
+        return min(most, max(most // _FEWEST_PROBES, int((closeness >= best - self.filed.reach).sum())))
 
     def _rows(self, rows: np.ndarray | slice) -> np.ndarray:
         """Touching one mapped row can bring megabytes into the process, which only many searches repay."""
