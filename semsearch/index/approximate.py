@@ -16,6 +16,7 @@ from semsearch.index.vector_file import BLOCK, STRETCH, cosines, map_halves, wid
 _K = 10
 _QUERIES = 300
 _MANY = 16
+_TIE = 1e-5
 _POINTS_A_CELL = 32
 _MOST_RESCORED = 2000
 _LOST_TO_CELLS, _LOST_TO_REACH, _LOST_TO_CODES = 0.004, 0.001, 0.001
@@ -27,7 +28,9 @@ def trained_index(halves: np.ndarray, gpu: Gpu | None) -> Any:
     cells = round(2 * math.sqrt(count))
     width = next(width for width in (3, 2, 1) if dimension % width == 0 and (width == 1 or dimension >= 32 * width))
     index = faiss.index_factory(dimension, f"IVF{cells},PQ{dimension // width}x4fs_64", faiss.METRIC_L2)
-    sample = widen(halves[np.sort(np.random.default_rng(0).permutation(count)[: _POINTS_A_CELL * cells])])
+    drawn = halves[np.sort(np.random.default_rng(0).permutation(count)[: _POINTS_A_CELL * cells])]
+    distinct = list({row.tobytes(): place for place, row in enumerate(drawn)}.values())  # Boilerplate teaches nothing.
+    sample = widen(drawn[distinct] if len(distinct) >= cells else drawn)
     index.quantizer.add(centroids(sample, cells, gpu))
     index.pq.cp.min_points_per_centroid, index.pq.cp.max_points_per_centroid, index.pq.cp.niter = 1, 128, 10
     index.train(sample)
@@ -55,14 +58,14 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     homes = np.take_along_axis(
         closeness, (widen(halves[rows.ravel()]) @ centres.T).argmax(axis=1).reshape(rows.shape), 1
     )
-    reach = _STRAYING * float(np.quantile(closeness.max(axis=1, keepdims=True) - homes, 1 - _LOST_TO_REACH))
+    reach = _TIE + _STRAYING * float(np.quantile(closeness.max(axis=1, keepdims=True) - homes, 1 - _LOST_TO_REACH))
     queries, scores, homes, closeness = (each[:_QUERIES] for each in (blends, scores, homes, closeness))
     remote = float(np.quantile(closeness.max(axis=1), 0.02))
-    probes = max(16, _enough((closeness[:, None] > homes[..., None]).sum(axis=2), _LOST_TO_CELLS))
+    probes = max(16, _enough((closeness[:, None] >= homes[..., None] - _TIE).sum(axis=2) - 1, _LOST_TO_CELLS))
 
     distances, found = inner.search(STRETCH * queries, _MOST_RESCORED, params=faiss.SearchParametersIVF(nprobe=probes))
     places = [  # A copy of one of the ten closest is as good as the original.
-        np.flatnonzero(cosines(widen(halves[own[own >= 0]]), query) >= best.min() - 1e-5)[:_K]
+        np.flatnonzero(cosines(widen(halves[own[own >= 0]]), query) >= best.min() - _TIE)[:_K]
         for own, query, best in zip(found, queries, scores, strict=True)
     ]
     ranks = np.concatenate(places)

@@ -167,3 +167,15 @@ def test_cells_made_on_the_gpu_serve_the_cpu(built, caplog):
     with Index.open(built, device="cpu") as index:
         assert recall(index, range(SIZE)) >= 0.98
     assert find_gpu("auto").centroids(VECTORS, 50, {"spherical": True}).shape == (50, 128)
+
+
+@pytest.mark.parametrize("distinct", [1, 2, 200])
+@pytest.mark.parametrize("dimension", [2, 7, 128])
+def test_an_index_that_is_nearly_all_copies_of_one_vector(tmp_path, distinct, dimension):
+    vectors = unit_rows(VECTORS[np.minimum(np.arange(3000), distinct - 1), :dimension])
+    with Index.create(tmp_path, dimension=dimension) as index:
+        index.add(documents(0, 3000), vectors)
+        queries = vectors[[0, 1, 100, 2999]]
+        found = [[hit.similarity for hit in hits] for hits in index.search_many(vectors=queries, k=3)]
+        assert index.info().approximate
+    assert np.array(found) == pytest.approx(-np.sort(-queries @ vectors.T)[:, :3], abs=2e-3)
