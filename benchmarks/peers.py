@@ -42,7 +42,8 @@ class Bench:
         ]
         count, encoder = len(questions), Encoder()
         self.queries = np.vstack([self.vectors[:count], encoder.encode(questions, "query")])
-        self._save("queries", [*self.texts[:count], *questions], self.queries)
+        # LanceDB would take quotes for a phrase, which its default index cannot search.
+        self._save("queries", [text.replace('"', "") for text in (*self.texts[:count], *questions)], self.queries)
         # The sentences that became queries give their places to others.
         self.texts[:count] = [row["sentence1"] for row in read_tables(data / "quora" / "dev.csv")[0].rows][:count]
         self.vectors[:count] = encoder.encode(self.texts[:count])

@@ -11,7 +11,7 @@ from semsearch.encoding.unit import unit_rows
 from semsearch.index.faiss_library import load_faiss
 from semsearch.index.gpu import Gpu
 from semsearch.index.state import Filed
-from semsearch.index.vector_file import BLOCK, STRETCH, cosines, map_halves, widen
+from semsearch.index.vector_file import BLOCK, FEWEST_RESCORED, STRETCH, cosines, map_halves, widen
 
 _K = 10
 _QUERIES = 300
@@ -70,7 +70,10 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     ]
     ranks = np.concatenate(places)
     gaps = np.concatenate([own[at] - own[_K - 1] for own, at in zip(distances, places, strict=True)])
-    rescored, margin = max(64, _enough(ranks, _LOST_TO_CODES)), max(0.0, float(np.quantile(gaps, 1 - _LOST_TO_CODES)))
+    rescored, margin = (
+        max(FEWEST_RESCORED, _enough(ranks, _LOST_TO_CODES)),
+        max(0.0, float(np.quantile(gaps, 1 - _LOST_TO_CODES))),
+    )
     recall = int(((ranks < rescored) & (gaps <= margin)).sum()) / scores.size
     filed = replace(filed, probes=probes, reach=reach, remote=remote)
     return replace(filed, rescored=rescored, margin=margin, recall=recall, tuned=len(halves))

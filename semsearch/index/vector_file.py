@@ -20,6 +20,7 @@ BLOCK = 16_384
 STRETCH = 2
 """Among unit vectors, the distance from a query of any length ranks as the cosine does. The errors of
 the 4-bit codes disturb it least at about this length, and far less than they do the inner product."""
+FEWEST_RESCORED = 64
 _SCORED_DIRECTLY = 4000  # A filter that lets through no more rows than this needs no index.
 _TUNED_DEPTH = 100
 _READ_ROWS = 5000
@@ -92,7 +93,8 @@ class VectorFile:
         if len(rows) < count:
             distances, rows = self._scan(query, wanted, cells, subset)
         if len(rows) > count:  # Only the better half of what a search asks for is likely to become hits.
-            bar = max(distances[count], distances[min(count, max(10, count // 2))] + self.filed.margin)
+            fewest = min(len(rows) - 1, max(count, FEWEST_RESCORED))
+            bar = max(distances[fewest], distances[min(count, max(10, count // 2))] + self.filed.margin)
             rows = rows[distances <= bar][:wanted]
         return self.scored(rows, query)
 
