@@ -1,7 +1,7 @@
 """The commands that fill an index and look after it."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -61,23 +61,17 @@ def index(
         raise BadParameter("Give either --watch or --dry-run.")
     is_new = bool(sources) and not is_index(path.expanduser())
     if is_new and dry_run:
-        return _print_report(preview_new(sources, options), json, dry_run)
+        _print_report(preview_new(sources, options), json, dry_run)
+        return
     if is_new:  # A mistyped source should cost no download, and leave no empty index behind.
         check_sources(sources, options)
     open_index = partial(semsearch.Index.create, model=model, exist_ok=True) if is_new else semsearch.Index.open
     with open_index(path, device=device, precision=precision, trust_remote_code=trust_remote_code) as opened:
         asked = asdict(options) | {"model": model, "scheduler": scheduler}
-        if not watch:
-            return _print_report(opened.sync(*sources, **asked, dry_run=dry_run), json, dry_run)
-        told: set[Skipped] = set()
-        for number, report in enumerate(opened.watch(*sources, **asked)):
-            _print_report(
-                report if json else replace(report, skipped=[s for s in report.skipped if s not in told]), json
-            )
-            told.update(report.skipped)
-            if not number:
-                notice("Watching for changes. Ctrl-C stops.")
-    return None
+        if watch:
+            _print_reports(opened.watch(*sources, **asked), json)
+        else:
+            _print_report(opened.sync(*sources, **asked, dry_run=dry_run), json, dry_run)
 
 
 def remove(
@@ -128,6 +122,17 @@ def info(
             *(("Skipped", f"{skipped.path}: {skipped.reason}") for skipped in found.skipped),
         ]
     )
+
+
+def _print_reports(reports: Iterable["SyncReport"], json: bool) -> None:
+    """A person is told of each skipped file once."""
+    told: set[Skipped] = set()
+    for number, report in enumerate(reports):
+        news = [skipped for skipped in report.skipped if json or skipped not in told]
+        told.update(news)
+        _print_report(replace(report, skipped=news), json)
+        if not number:
+            notice("Watching for changes. Ctrl-C stops.")
 
 
 def _print_report(report: "SyncReport", json: bool, dry_run: bool = False) -> None:

@@ -48,11 +48,15 @@ def _on_disk(name: str, revision: str | None) -> Path | None:
 
 def _is_whole(folder: Path) -> bool:
     """Whether a snapshot can be loaded. An interrupted download has the small files and no weights."""
-    if any(folder.glob("*.index.json")):
-        kinds = [list(folder.glob(f"*model-*-of-*.{suffix}")) for suffix in ("safetensors", "bin")]
-        return any(shards and len(shards) == int(shards[0].stem.rpartition("-")[2]) for shards in kinds)
-    modules = [next(folder.glob("0_*"), folder), *folder.glob("*_Dense")]
-    return all(any((m / n).exists() for n in ("model.safetensors", "pytorch_model.bin")) for m in modules)
+    return any(map(_has_weights, [folder, *folder.glob("0_*")])) and all(map(_has_weights, folder.glob("*_Dense")))
+
+
+def _has_weights(folder: Path) -> bool:
+    for stem, suffix in (("model", "safetensors"), ("pytorch_model", "bin")):
+        shards = list(folder.glob(f"{stem}-*-of-*.{suffix}"))
+        if (folder / f"{stem}.{suffix}").exists() or (shards and len(shards) == int(shards[0].stem.split("-")[-1])):
+            return True
+    return False
 
 
 def _download(name: str, revision: str | None) -> Path | None:

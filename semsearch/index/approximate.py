@@ -20,7 +20,7 @@ _TIE = 1e-5
 _POINTS_A_CELL = 32
 _MOST_RESCORED = 2000
 _LOST_TO_CELLS, _LOST_TO_REACH, _LOST_TO_CODES = 0.004, 0.001, 0.001
-_STRAYING = 1.2  # Real questions reach further than blends do.
+_STRAYING = 1.2  # Real questions stray further than blends do.
 
 
 def trained_index(halves: np.ndarray, gpu: Gpu | None) -> Any:
@@ -55,12 +55,11 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
 
     centres = inner.quantizer.reconstruct_n(0, inner.nlist)
     closeness = blends @ centres.T
-    homes = np.take_along_axis(
-        closeness, (widen(halves[rows.ravel()]) @ centres.T).argmax(axis=1).reshape(rows.shape), 1
-    )
+    cells = (widen(halves[rows.ravel()]) @ centres.T).argmax(axis=1).reshape(rows.shape)
+    homes = np.take_along_axis(closeness, cells, axis=1)  # How close each true neighbour's cell is to its query.
     reach = _TIE + _STRAYING * float(np.quantile(closeness.max(axis=1, keepdims=True) - homes, 1 - _LOST_TO_REACH))
     queries, scores, homes, closeness = (each[:_QUERIES] for each in (blends, scores, homes, closeness))
-    remote = float(np.quantile(closeness.max(axis=1), 0.02))
+    remote = float(np.quantile(closeness.max(axis=1), 0.02)) / _STRAYING
     probes = max(16, _enough((closeness[:, None] >= homes[..., None] - _TIE).sum(axis=2) - 1, _LOST_TO_CELLS))
 
     distances, found = inner.search(STRETCH * queries, _MOST_RESCORED, params=faiss.SearchParametersIVF(nprobe=probes))
@@ -70,10 +69,8 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     ]
     ranks = np.concatenate(places)
     gaps = np.concatenate([own[at] - own[_K - 1] for own, at in zip(distances, places, strict=True)])
-    rescored, margin = (
-        max(FEWEST_RESCORED, _enough(ranks, _LOST_TO_CODES)),
-        max(0.0, float(np.quantile(gaps, 1 - _LOST_TO_CODES))),
-    )
+    rescored = max(FEWEST_RESCORED, _enough(ranks, _LOST_TO_CODES))
+    margin = max(0.0, float(np.quantile(gaps, 1 - _LOST_TO_CODES)))
     recall = int(((ranks < rescored) & (gaps <= margin)).sum()) / scores.size
     filed = replace(filed, probes=probes, reach=reach, remote=remote)
     return replace(filed, rescored=rescored, margin=margin, recall=recall, tuned=len(halves))
