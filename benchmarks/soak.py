@@ -165,8 +165,12 @@ def soak(work, models, kills, seed=0):
 
 
 if __name__ == "__main__":
+    import transformers
+
     from tests.helpers import build_tiny_model
 
+    transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     options = argparse.ArgumentParser(description=__doc__)
     options.add_argument("--kills", type=int, default=500)
     options.add_argument("--seed", type=int, default=0)

@@ -5,7 +5,7 @@ import sqlite3
 import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import tantivy
@@ -162,6 +162,15 @@ def open_keywords(folder: Path, state: State) -> tuple[tantivy.Index, list[Path]
     except (OSError, ValueError) as error:
         raise DerivedFileError from error
     return index, files
+
+
+def resume_keywords(folder: Path, state: State) -> KeywordWriter:
+    """A commit that was killed leaves a file of deletions, and tantivy's next commit would fail on its name."""
+    index, files = open_keywords(folder, state)
+    for path in set((folder / str(state.keyword_folder)).glob("*.del")).difference(files):
+        with suppress(OSError):
+            path.unlink()
+    return KeywordWriter(index)
 
 
 @contextmanager

@@ -24,7 +24,7 @@ from semsearch.index.damage import DerivedFileError
 from semsearch.index.database import Database, StorageError, give_back_space, storage_error, transaction
 from semsearch.index.embedder import Embedder, Job
 from semsearch.index.folder import tidy, writer_lock
-from semsearch.index.keywords import KeywordWriter, has_much_waste, open_keywords, write_keywords
+from semsearch.index.keywords import KeywordWriter, has_much_waste, resume_keywords, write_keywords
 from semsearch.index.state import State
 from semsearch.index.store import Entry
 from semsearch.index.vector_file import is_whole
@@ -157,7 +157,7 @@ class Writer:
     def recover(self) -> None:
         self.tidy()
         try:
-            self._keywords = KeywordWriter(open_keywords(self._folder, self.state)[0])
+            self._keywords = resume_keywords(self._folder, self.state)
             if self._keywords.count() > self.state.passages:
                 deleted = [row[0] for row in self.db.execute("SELECT number FROM deleted_passages")]
                 self._keywords.delete(deleted, from_number=self.state.next_passage)

@@ -272,3 +272,12 @@ def test_a_garbled_vector_in_the_database_is_reported(filled):
         db.execute("UPDATE vectors SET data = zeroblob(length(data)) WHERE number = 7")
     with pytest.raises(SemsearchError, match="is damaged"):
         index.check()
+
+
+def test_a_keyword_commit_that_was_killed_does_not_block_the_next(filled):
+    index, texts = filled
+    [segment] = index.path.glob("keywords-*/*.idx")
+    for stamp in range(200):
+        segment.with_suffix(f".{stamp}.del").touch()
+    index.remove(texts.popitem()[0])
+    assert_found(index.path, texts)
