@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from semsearch.encoding.fusion import fuse_attention, skip_unused_tokens
-from semsearch.encoding.loading import load_encoder, load_reranker, reads_first_token, token_limit
+from semsearch.encoding.loading import has_routes, load_encoder, load_reranker, reads_first_token, token_limit
 from semsearch.encoding.onnx_runtime import OnnxRuntime
 from semsearch.encoding.prepared import REFUSED
 from semsearch.encoding.probes import CALIBRATION, PROBES
@@ -43,6 +43,9 @@ def export_encoder(name: str, folder: Path, target: Path, trust_remote_code: boo
     tokenizer.enable_truncation(max_tokens)
     roles = sorted(set(prompts.values()))
     expected = np.vstack([model.encode(PROBES, prompt=prompt, normalize_embeddings=True) for prompt in roles])
+    facts = {"dimension": expected.shape[1], "max_tokens": max_tokens, "prompts": prompts}
+    if has_routes(model):
+        return facts | {"precisions": []}
 
     def embed(features: dict[str, Any]) -> Any:
         return torch.nn.functional.normalize(model(features)["sentence_embedding"], dim=-1)
@@ -57,12 +60,7 @@ def export_encoder(name: str, folder: Path, target: Path, trust_remote_code: boo
         probes=tokenizer.encode_batch([prompt + text for prompt in roles for text in PROBES]),
         expected=expected,
     )
-    return {
-        "dimension": expected.shape[1],
-        "max_tokens": max_tokens,
-        "prompts": prompts,
-        "precisions": precisions,
-    }
+    return facts | {"precisions": precisions}
 
 
 def export_reranker(name: str, folder: Path, target: Path, trust_remote_code: bool) -> dict[str, Any]:

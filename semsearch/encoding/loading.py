@@ -8,6 +8,7 @@ from typing import Any
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer.modules import Router
 
 from semsearch.encoding.models import known_prompts, names_own_code
 from semsearch.errors import SemsearchError, first_line
@@ -50,6 +51,11 @@ def load_reranker(name: str, folder: Path, trust_remote_code: bool) -> tuple[Any
 
 def token_limit(model: SentenceTransformer) -> int:
     return int(min(model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS))
+
+
+def has_routes(model: SentenceTransformer) -> bool:
+    """Whether queries and documents go through different layers, of which one graph could hold only one."""
+    return any(isinstance(module, Router) for module in model)
 
 
 def reads_first_token(model: SentenceTransformer) -> bool:

@@ -55,7 +55,7 @@ class Database:
             raise self.damaged("a stored value is garbled") from error
         except sqlite3.DatabaseError as error:
             code = getattr(error, "sqlite_errorcode", sqlite3.SQLITE_ERROR) & 0xFF
-            if code in _DAMAGED or str(error).startswith("Could not decode"):
+            if code in _DAMAGED or str(error).startswith(("Could not decode", "cannot open value")):
                 raise self.damaged(first_line(error)[:100]) from error
             if isinstance(error, sqlite3.OperationalError) and code != sqlite3.SQLITE_ERROR:
                 raise storage_error(self.folder, error) from error

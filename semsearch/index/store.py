@@ -12,6 +12,7 @@ import numpy as np
 from semsearch.errors import SemsearchError
 from semsearch.index.chunking import Chunked
 from semsearch.index.copies import sketch
+from semsearch.index.damage import GarbledError
 from semsearch.index.fields import field_rows
 from semsearch.index.languages import guess_language
 from semsearch.sources.document import Document, Extract, Heading, Layout, valid_unicode
@@ -172,9 +173,12 @@ def read_halves(db: sqlite3.Connection, start: int) -> Iterator[tuple[np.ndarray
 
 def read_text(db: sqlite3.Connection, document: int, byte_start: int, byte_end: int) -> str:
     """Read one passage without loading its whole document."""
-    with db.blobopen("documents", "text", document, readonly=True) as text:
-        text.seek(byte_start)
-        return text.read(byte_end - byte_start).decode()
+    try:
+        with db.blobopen("documents", "text", document, readonly=True) as text:
+            text.seek(byte_start)
+            return text.read(byte_end - byte_start).decode()
+    except (TypeError, ValueError, OverflowError) as error:
+        raise GarbledError from error
 
 
 def read_document(db: sqlite3.Connection, id: str) -> Document | None:

@@ -11,7 +11,7 @@ from sentence_transformers.sentence_transformer.modules import Dense, Normalize,
 from sentence_transformers.util import batch_to_device
 from torch.utils.checkpoint import checkpoint
 
-from semsearch.encoding.loading import token_limit
+from semsearch.encoding.loading import has_routes, token_limit
 from semsearch.encoding.torch_runtime import padded_batches
 from semsearch.encoding.whole_texts import Advance, Role, WholeTextEncoder, plain_tokenizer
 from semsearch.encoding.yardstick import measure_spread
@@ -26,6 +26,8 @@ _CPU_BATCH_TOKENS = 2048  # Larger ones fall out of the processor's cache.
 
 class Learner(WholeTextEncoder):
     def __init__(self, name: str, model: Any) -> None:
+        if has_routes(model):
+            raise SemsearchError(f"{name} has a Router, which cannot be trained here. Use another base.")
         self.name, self.model = name, model
         self.prompts = {role: model.prompts[role] for role in ("query", "document", "text")}
         self.dimension, self.max_tokens = model.get_embedding_dimension(), token_limit(model)

@@ -38,7 +38,7 @@ def test_vectors_are_those_of_sentence_transformers(layout, tiny_model):
 
 
 def test_a_plain_transformers_model_in_a_pickle_is_pooled_and_stored_without_it(tiny_model, tmp_path):
-    plain = tmp_path / "plain"
+    plain = tmp_path / "e5-small"  # Its name adds prompts, and so is part of its fingerprint.
     plain.mkdir()
     for name in ("config.json", "tokenizer.json", "tokenizer_config.json"):
         shutil.copy(tiny_model / name, plain)
@@ -47,6 +47,17 @@ def test_a_plain_transformers_model_in_a_pickle_is_pooled_and_stored_without_it(
         [copy] = index.path.glob("model-*")
         assert not list(index.path.rglob("*.bin"))
     assert lowest_cosine(Encoder(copy, precision="fp32").encode(TEXTS), reference(plain, TEXTS)) > 0.9999
+
+
+def test_queries_and_documents_take_their_own_routes(tiny_model, tmp_path):
+    from sentence_transformers.sentence_transformer.modules import Dense, Router
+
+    router = Router.for_query_document([Dense(384, 32)], [Dense(384, 32)])
+    model = SentenceTransformer(modules=[*list(SentenceTransformer(str(tiny_model)))[:2], router])
+    model.save(str(tmp_path), create_model_card=False)
+    for role, encode in (("query", model.encode_query), ("document", model.encode_document)):
+        expected = encode(["Owls hunt."], normalize_embeddings=True)
+        assert lowest_cosine(Encoder(tmp_path).encode(["Owls hunt."], role), expected) > 0.9999
 
 
 def test_a_model_that_cannot_be_exported_runs_in_torch(tmp_path):
