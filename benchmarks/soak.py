@@ -4,10 +4,13 @@ import argparse
 import multiprocessing
 import random
 import tempfile
+import threading
 import time
 import traceback
 from collections import Counter
 from pathlib import Path
+
+from tqdm import tqdm
 
 from benchmarks.common import print_header, print_row
 from semsearch import Document, Index
@@ -20,13 +23,15 @@ WORDS = (
     "pencil rabbit saddle temple valley window yellow anchor basket circus dragon finger guitar hammer jungle"
 ).split()
 PROCESSES = multiprocessing.get_context("forkserver")
-PROCESSES.set_forkserver_preload([__name__, "faiss", "onnxruntime", "tokenizers", "chardet", "filelock", "tqdm"])
+PROCESSES.set_forkserver_preload([__name__, "faiss", "onnxruntime", "tokenizers", "chardet", "filelock"])
 
 
 def write(path, job, argument, pipe):
     """The limits are lowered, so that a few hundred documents meet every layout and every kind of rebuild."""
     vector_writer.EXACT_PASSAGES, vector_writer._TAIL, keywords._FEW_DELETED = 200, 40, 40
+    tqdm.set_lock(threading.RLock())  # Its usual lock is a semaphore, which a killed process would leave behind.
     with Index.open(path) as index:
+        index.warm_up()  # So that the kills fall on the writing, and not on loading the model.
         pipe.send("begun")
         match job:
             case "add":

@@ -22,10 +22,10 @@ from semsearch.cli.output import print_columns, print_json
 
 
 def evaluate(
-    data: Annotated[
-        list[str], Argument(metavar="DATA...", help="Tables, BEIR folders, or folders with a table a split.")
-    ],
-    model: Annotated[list[str] | None, Option(help="A Hugging Face name or a folder. Repeatable.")] = None,
+    data: Annotated[list[str], Argument(metavar="DATA", help="Tables, BEIR folders, or folders with a table a split.")],
+    model: Annotated[
+        list[str] | None, Option("--model", metavar="MODEL", help="A Hugging Face name or a folder. Repeatable.")
+    ] = None,
     split: Annotated[str, Option(help="Which split of a folder to measure.")] = "test",
     mode: ModeOption = "hybrid",
     anchor: AnchorOption = None,

@@ -31,7 +31,7 @@ _SKIPS_SHOWN = 20
 def index(
     sources: Annotated[
         list[str] | None,
-        Argument(metavar="[SOURCE]...", help="Folders, files or tables. With none, all that the index remembers."),
+        Argument(metavar="SOURCE", help="Folders, files or tables. With none, all that the index remembers."),
     ] = None,
     model: Annotated[
         str | None,
@@ -76,7 +76,7 @@ def index(
 
 def remove(
     ids: Annotated[
-        list[str] | None, Argument(metavar="[ID]...", help="Documents that were added through the library.")
+        list[str] | None, Argument(metavar="ID", help="Documents that were added through the library.")
     ] = None,
     source: Annotated[str | None, Option(metavar="NAME", help="A whole source.")] = None,
     path: IndexOption = DEFAULT_INDEX,

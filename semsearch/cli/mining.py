@@ -28,7 +28,7 @@ _SHOWN = 20
 _SOURCE = "A table, a text file with an item a line, or a folder."
 
 Source = Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)]
-SourceOrIndex = Annotated[str | None, Argument(metavar="[SOURCE]", help=f"{_SOURCE} By default, the index.")]
+SourceOrIndex = Annotated[str | None, Argument(metavar="SOURCE", help=f"{_SOURCE} By default, the index.")]
 Model = Annotated[str | None, Option(help="A Hugging Face name or a folder.")]
 Out = Annotated[str | None, Option(metavar="FILE", help="Write a table; its extension picks the format.")]
 Force = Annotated[bool, Option("--force", help="Replace output files that exist.")]
@@ -163,7 +163,7 @@ def classify(
 
 def similarity(
     context: Context,
-    texts: Annotated[list[str], Argument(metavar="TEXT TEXT...", help="The first is compared with each other.")],
+    texts: Annotated[list[str], Argument(metavar="TEXT", help="The first is compared with each other.")],
     model: Model = None,
     device: DeviceOption = "auto",
     precision: PrecisionOption = "auto",

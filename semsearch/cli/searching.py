@@ -19,13 +19,13 @@ from semsearch.cli.output import print_json
 
 
 def query(
-    text: Annotated[str | None, Argument(metavar="[TEXT]", help="What to search for, in any language.")] = None,
+    words: Annotated[list[str] | None, Argument(metavar="TEXT", help="What to search for, in any language.")] = None,
     k: Annotated[int, Option("-k", min=0, help="How many hits.")] = 10,
     mode: ModeOption = "hybrid",
     where: Annotated[
         list[str] | None, Option(metavar="COND", help="A filter such as lang=de or year>=2020. Repeatable.")
     ] = None,
-    path: Annotated[str | None, Option(metavar="GLOB", help="Only documents whose id matches.")] = None,
+    path: Annotated[str | None, Option(metavar="GLOB", help="Only ids that match; they begin with the source.")] = None,
     per_document: Annotated[int, Option(min=0, help="The most hits from one document; 0 for no cap.")] = 1,
     min_similarity: Annotated[float | None, Option(min=-1, max=1, help="Drop hits with a lower cosine.")] = None,
     rerank: Annotated[bool, Option("--rerank", help="Order the best hits again with a cross-encoder.")] = False,
@@ -40,10 +40,10 @@ def query(
     json: JsonOption = False,
 ) -> None:
     """Print the passages that best answer a query."""
-    if (text is None) == (queries is None):
+    if bool(words) == (queries is not None):
         raise BadParameter("Give either a query or --queries FILE.")
     with semsearch.Index.open(index, device=device, precision=precision, trust_remote_code=trust_remote_code) as opened:
-        texts = {"": text or ""} if queries is None else _read(queries)
+        texts = {"": " ".join(words or ())} if queries is None else _read(queries)
         results = opened.search_many(
             list(texts.values()),
             k,

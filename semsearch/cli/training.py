@@ -32,7 +32,7 @@ def train(
     context: Context,
     data: Annotated[
         list[str] | None,
-        Argument(metavar="DATA...", help="Tables, BEIR folders, or folders with train and dev tables."),
+        Argument(metavar="DATA", help="Tables, BEIR folders, or folders with train and dev tables."),
     ] = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Where to save the model.")] = None,
     model: Annotated[str | None, Option(metavar="BASE", help="A Hugging Face name or a folder.")] = None,

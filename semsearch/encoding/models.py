@@ -36,6 +36,10 @@ class Model:
         folder = Path(name).expanduser()
         if folder.is_dir():
             return cls.in_folder(folder.resolve(), str(folder.resolve()))
+        if Path(f"{folder}.rejected").is_dir():
+            raise SemsearchError(
+                f"There is no {name}, as training found no better model. Its attempt is {name}.rejected."
+            )
         if not isinstance(name, str) or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
             raise SemsearchError(f"There is no model folder at {name}. Give a folder or a Hugging Face name.")
         from semsearch.encoding.hub import fetch

@@ -34,7 +34,9 @@ def table_examples(name: str, table: Table, hints: Hints) -> Examples:
     else:
         rows = _matches(table, found, left_out)
         shape = "triplets" if any(row.negatives for row in rows) else "pairs"
-    log.info("%s: %s %s, from %s.", name, f"{len(rows):,}", shape, ", ".join(found.names))
+    log.info(
+        "%s: %s %s, from %s.", name, f"{len(rows):,}", shape[: -1 if len(rows) == 1 else None], ", ".join(found.names)
+    )
     for reason, numbers in left_out.items():
         listed = first_few(numbers, 5)
         log.warning("%s: left out %s of its rows for %s (%s).", name, f"{len(numbers):,}", reason, listed)

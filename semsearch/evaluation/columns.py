@@ -89,6 +89,8 @@ def find_columns(table: Table, hints: Hints) -> Found:
         texts = [name for name, share in shares_of_words(table, others).items() if share > 0.5]
         if len(texts) > missing:
             texts = [name for name in texts if len(_values(table, name)) > _FEW_VALUES]
+        if anchor and negatives and not texts:
+            raise _ambiguous(table, "none holds a right answer. Add some as `positive`, or mark some hits as right")
         if len(texts) != missing:
             raise _ambiguous(table, "its two texts cannot be told by name. Name them with --anchor COL --positive COL")
         others = [name for name in others if name not in texts]

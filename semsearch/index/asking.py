@@ -11,7 +11,9 @@ MOST_HITS = 100_000
 
 
 def clean_query(text: str) -> str:
-    if not isinstance(text, str) or not text.strip():
+    if not isinstance(text, str):
+        raise SemsearchError(f"A query is a string, not {type(text).__name__}. For several, use search_many.")
+    if not text.strip():
         raise SemsearchError("The query is empty. Give some text to search for.")
     if len(text) > LONGEST_QUERY:
         raise SemsearchError(f"The query has {len(text):,} characters; the limit is {LONGEST_QUERY:,}. Shorten it.")

@@ -70,7 +70,7 @@ def removal(db: sqlite3.Connection, ids: Iterable[str]) -> Delete:
     found = store.find_documents(db, wanted)
     for id in wanted:
         if id not in found:
-            raise SemsearchError(f"No document has the id {id!r}, so nothing was removed.")
+            raise SemsearchError(f"No document has the id {id!r}, so nothing was removed. A hit shows its full id.")
         _, source, file = found[id]
         if source is not None:
             glob = shlex.quote(f"/{file}") if file else "GLOB"

@@ -86,6 +86,8 @@ def locate(source: str | os.PathLike[str]) -> str:
     """Return a source's lasting address, or raise if nothing is there."""
     if isinstance(source, str) and source.startswith(HUB_PREFIX):
         return source.rstrip("/")
+    if not isinstance(source, str | os.PathLike):
+        raise SemsearchError(f"A source is a path, not {type(source).__name__}. Give several as sync(one, other).")
     path = existing_path(source)
     return os.path.abspath(path)  # noqa: PTH100 (a link keeps its own name, and may be pointed elsewhere)
 

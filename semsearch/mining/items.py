@@ -18,7 +18,7 @@ from semsearch.sources.formats import UNSUPPORTED, is_marked_up, is_supported, r
 from semsearch.sources.rows import Columns, RowIds, table_rows
 from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, Data, Table, read_tables, tables_in_memory
 from semsearch.sources.walk import clean_name, walk
-from semsearch.texts import listed
+from semsearch.texts import first_few, listed
 
 log = logging.getLogger(__name__)
 
@@ -74,6 +74,9 @@ def _of_tables(name: str, prefix: str, tables: list[Table], columns: Columns) ->
         id = row.id or f"{prefix}{number}"
         ids.claim(id, number)
         items.add(id, row.extract.text, row.cells)
+        if number == 1 and row.extract.metadata and not columns.text:
+            used, unused = first_few(row.text_columns), first_few(row.extract.metadata)
+            log.info("%s: comparing by %s, and not by %s. Choose with --text.", name, used, unused)
     if blank := items.texts.count(""):
         log.warning("%s: %d of its rows have no text, and are compared with nothing.", name, blank)
     return items

@@ -132,9 +132,16 @@ async def _page_file(content: bytes, kind: str, _: Request) -> Response:
 async def _failure(_: Request, error: Exception) -> Response:
     match error:
         case RequestValidationError():
-            causes = (f"{'.'.join(map(str, each['loc'][1:] or each['loc']))}: {each['msg']}" for each in error.errors())
-            return _json({"error": "; ".join(causes)}, 422)
+            return _json({"error": "; ".join(map(_cause, error.errors()))}, 422)
         case HTTPException():
             return _json({"error": error.detail}, error.status_code)
     status = 404 if isinstance(error, NoDocumentError) else 503 if isinstance(error, StorageError) else 400
     return _json({"error": str(error)}, status)
+
+
+def _cause(problem: dict[str, Any]) -> str:
+    if problem["type"] == "json_invalid":
+        return f"the body is not valid JSON from character {problem['loc'][-1]} on"
+    if tuple(problem["loc"]) == ("body",) and problem["type"] != "value_error":
+        return "the body must be a JSON object, sent with Content-Type: application/json"
+    return f"{'.'.join(map(str, problem['loc'][1:] or problem['loc']))}: {problem['msg']}"

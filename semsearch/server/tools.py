@@ -1,6 +1,6 @@
 """Offer an index to assistants, as MCP tools."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from importlib.metadata import version
@@ -15,6 +15,7 @@ from semsearch.server import documents
 with needing_extra("mcp"):
     from mcp.server import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
+    from mcp.server.mcpserver.tools import Tool
     from mcp.types import ToolAnnotations
     from pydantic import Field
 
@@ -30,10 +31,6 @@ class Found:
 
 
 def create_server(index: Index) -> MCPServer:
-    server = MCPServer("semsearch", instructions=_INSTRUCTIONS, version=version("semsearch"), log_level="WARNING")
-    tool = server.tool(annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
-
-    @tool
     def search(
         query: Annotated[str, Field(description="A question or some words, in any language.")],
         k: Annotated[int, Field(ge=1, le=100, description="How many passages.")] = 5,
@@ -48,7 +45,6 @@ def create_server(index: Index) -> MCPServer:
         with _told_to_the_assistant():
             return Found(index.search(query, k, mode=mode, where=where, path=path, per_document=per_document))
 
-    @tool
     def fetch(
         id: Annotated[str, Field(description="The id of a hit.")],
         start: Annotated[int, Field(ge=0, description="A character offset, as a hit has.")] = 0,
@@ -58,7 +54,19 @@ def create_server(index: Index) -> MCPServer:
         with _told_to_the_assistant():
             return documents.stretch(index, id, start, length)
 
-    return server
+    tools = [_tool(search), _tool(fetch)]
+    return MCPServer(
+        "semsearch", instructions=_INSTRUCTIONS, version=version("semsearch"), tools=tools, log_level="WARNING"
+    )
+
+
+def _tool(function: Callable[..., object]) -> Tool:
+    """The SDK would pass over an argument that it does not know, and a mistyped filter with it."""
+    tool = Tool.from_function(function, annotations=ToolAnnotations(read_only_hint=True, open_world_hint=False))
+    tool.fn_metadata.arg_model.model_config["extra"] = "forbid"
+    tool.fn_metadata.arg_model.model_rebuild(force=True)
+    tool.parameters["additionalProperties"] = False
+    return tool
 
 
 @contextmanager

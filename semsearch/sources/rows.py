@@ -32,6 +32,7 @@ class Row:
     extract: Extract
     cells: Mapping[str, Any]
     """As they came, with the sheet or split if there are several."""
+    text_columns: Sequence[str]
 
 
 class RowIds(dict[str, int]):
@@ -70,7 +71,7 @@ def table_rows(tables: Sequence[Table], columns: Columns) -> Iterator[Row]:
                 metadata, original = {**metadata, **part, **metadata}, {**original, **part, **original}
             headings = [Heading(0, 1, texts[title])] if title and next(iter(texts), None) == title else []
             extract = Extract("\n\n".join(texts.values()), Layout(headings), metadata)
-            yield Row(cell_text(cells.get(id_column)) if id_column else None, extract, original)
+            yield Row(cell_text(cells.get(id_column)) if id_column else None, extract, original, text_columns)
     if tables and without_text == len(tables):
         raise UnreadableError(tables[0].origin, "no column holds words; name the text with --text")
 

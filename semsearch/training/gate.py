@@ -65,7 +65,7 @@ def compare(names: Sequence[str], before: Sequence[Measurement], after: Sequence
 def _objection(mean: Comparison, wins: float, beats_chance: bool) -> str | None:
     """The best of several checkpoints is often ahead by luck, above all on data that means nothing."""
     if mean.before >= 1:
-        return "the base already gets every example right; judge it on harder ones with --eval"
+        return "the base already gets every example right; add more examples, or judge it on harder ones with --eval"
     if mean.after <= mean.before:
         return "the base is better" if mean.after < mean.before else "the base is as good"
     if wins < _SURE and not beats_chance:

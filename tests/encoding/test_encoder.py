@@ -46,7 +46,8 @@ def test_a_plain_transformers_model_in_a_pickle_is_pooled_and_stored_without_it(
     with Index.create(tmp_path / "index", plain) as index:
         [copy] = index.path.glob("model-*")
         assert not list(index.path.rglob("*.bin"))
-    assert lowest_cosine(Encoder(copy, precision="fp32").encode(TEXTS), reference(plain, TEXTS)) > 0.9999
+    expected = reference(plain, [f"query: {text}" for text in TEXTS])
+    assert lowest_cosine(Encoder(copy, precision="fp32").encode(TEXTS), expected) > 0.9999
 
 
 def test_queries_and_documents_take_their_own_routes(tiny_model, tmp_path):

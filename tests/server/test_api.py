@@ -5,7 +5,7 @@ from dataclasses import asdict
 import httpx
 import pytest
 
-from semsearch import Document, evaluate
+from semsearch import Document, SemsearchError, evaluate
 from semsearch.evaluation.columns import Hints
 from semsearch.evaluation.splits import open_data
 from semsearch.server.feedback import feedback_file
@@ -79,6 +79,17 @@ def test_similar_passages_are_other_documents(served, client):
 def test_a_bad_request_is_told_its_cause(client, address, status, cause):
     answer = client.get(address)
     assert (answer.status_code, cause in answer.json()["error"].lower()) == (status, True)
+
+
+def test_a_body_that_is_not_json_is_told_so(client):
+    assert "application/json" in client.post("/api/search", data={"queries": "hotel"}).json()["error"]
+    cut = client.post("/api/search", content='{"queries": [', headers={"Content-Type": "application/json"})
+    assert "not valid JSON" in cut.json()["error"]
+
+
+def test_marks_that_are_all_wrong_cannot_be_judged():
+    with pytest.raises(SemsearchError, match="mark some hits as right"):
+        evaluate([{"query": q, "negative": "Owls", "id": "a.md", "time": "2027-01-01T09:30:00Z"} for q in "ab"])
 
 
 def test_a_large_body_is_refused_whether_or_not_it_says_its_size(client):

@@ -16,6 +16,7 @@ def test_an_assistant_searches_and_fetches(handbook):
             assert {tool.name: tool.annotations.read_only_hint for tool in tools} == {"search": True, "fetch": True}
             found = await client.call_tool("search", {"query": "Urlaubstage", "k": 1, "where": ["lang=en"]})
             assert found.structured_content == {"hits": [asdict(hit)]}
+            assert (await client.call_tool("search", {"query": "hotel", "filter": "lang=en"})).is_error
             refused = await client.call_tool("fetch", {"id": "/etc/hostname"})
             assert (refused.is_error, "No document has the id" in refused.content[0].text) == (True, True)
             whole = await client.call_tool("fetch", {"id": hit.id})

@@ -2,6 +2,7 @@
 
 const PAGE = 10;
 const MOST_HITS = 1000;
+const MOST_MENUS = 50;
 const AROUND = 1500;
 const TYPING_MS = 150;
 
@@ -69,7 +70,8 @@ function fillForm(state = address()) {
 
 function addMenus(fields) {
   for (const menu of menus()) menu.parentElement.remove();
-  for (const [name, values] of Object.entries(fields).filter(([, values]) => values.length).slice(0, 12)) {
+  for (const [name, values] of Object.entries(fields).filter(([, values]) => values.length).slice(0, MOST_MENUS)) {
+    values.sort(new Intl.Collator(undefined, { numeric: true }).compare);
     const menu = Object.assign(document.createElement("select"), { name });
     menu.append(new Option("any", ""), ...values.map((value) => new Option(value, `${name}=${value}`)));
     const label = document.createElement("label");
