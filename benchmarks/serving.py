@@ -19,7 +19,7 @@ from benchmarks.peers import give_model
 from benchmarks.sentences import sentences, vectors_file
 from semsearch import Document, Index
 
-PASSAGES, CLIENTS, SECONDS = 100_000, 16, 60
+PASSAGES, CLIENTS, SECONDS = 100_000, 16, 120
 COMMAND = [sys.executable, "-m", "semsearch"]
 
 
@@ -56,8 +56,8 @@ def many_clients(path, address, queries, server, table):
     ):
         end = time.monotonic() + SECONDS
         running = threads.map(client, range(CLIENTS))
-        for second in range(10, SECONDS + 1, 10):
-            time.sleep(10)
+        for second in range(15, SECONDS + 1, 15):
+            time.sleep(15)
             print_row(second, f"{len(index):,}", *(status_gigabytes(key, server.pid) for key in ("RssAnon", "VmRSS")))
         assert writer.poll() is None, "the other process stopped early"
         writer.kill()

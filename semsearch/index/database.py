@@ -1,5 +1,6 @@
 """Connections to an index's SQLite file, and its transactions."""
 
+import itertools
 import json
 import sqlite3
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from semsearch.sources.walk import INDEX_FILE
 FORMAT_VERSION = 1
 _APPLICATION_ID = int.from_bytes(b"sems")
 _BUSY_SECONDS = 60
+_LOANS = 500  # Until it is closed, a connection keeps a reference for every blob that it has opened.
 _QUICKLY_VERIFIED = 30_000_000
 _NO_ROOM = (sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_READONLY)
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -31,6 +33,7 @@ class Database:
         self.identity: int | None = None
         """Changes when the index is deleted and another is put in its place."""
         self._idle: list[tuple[int, sqlite3.Connection]] = []
+        self._loans = itertools.count(1)
         self._closed = self._is_verified = False
         with self.connection():
             pass
@@ -50,7 +53,8 @@ class Database:
             finally:
                 db.rollback()
                 # A frozen connection would never see a later commit.
-                db.close() if is_frozen or self._closed else self._idle.append((identity, db))
+                is_spent = is_frozen or self._closed or next(self._loans) % _LOANS == 0
+                db.close() if is_spent else self._idle.append((identity, db))
         except (GarbledError, UnicodeDecodeError, json.JSONDecodeError) as error:
             raise self.damaged("a stored value is garbled") from error
         except sqlite3.DatabaseError as error:

@@ -48,7 +48,7 @@ class Subset:
 
 
 class VectorFile:
-    """Rows are in the order of their passage numbers. Both files are mapped, and only what is read is loaded."""
+    """Rows are in the order of their passage numbers. Only those that are read are loaded, besides all 4-bit codes."""
 
     def __init__(self, folder: Path, filed: Filed, dimension: int) -> None:
         faiss, self.filed = load_faiss(), filed

@@ -1,6 +1,8 @@
 """Vector search in one generation of an index: the files, and the passages added and deleted since."""
 
+import ctypes
 import sqlite3
+import sys
 import time
 from pathlib import Path
 
@@ -31,6 +33,8 @@ class VectorView:
             self._file, self._copy = previous._file, previous._copy
             start, blocks = previous._end, [(previous._numbers, previous._tail)]
         else:
+            if previous:
+                _give_back_memory()
             self._file = VectorFile(folder, state.vectors, state.dimension) if state.vectors else None
             self._copy = GpuCopy(self._file, device) if self._file and self._file.filed.probes else None
             start = state.vectors.end if state.vectors else 0
@@ -82,3 +86,9 @@ class VectorView:
         if self._copy:
             self._copy.cpu_seconds += time.perf_counter() - started
         return found
+
+
+def _give_back_memory() -> None:
+    """glibc would keep the codes of an earlier file for each thread that has ever loaded one."""
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -34,7 +34,8 @@ from semsearch.progress import progress_bar
 log = logging.getLogger(__name__)
 
 _MOST_PENDING = 20_000
-_REFRESH_SECONDS = 60  # In a long run, readers get the new vectors into their index this often.
+# In a long run, new vectors go into the files this often: until then every reader holds them in memory.
+_EXTEND_SECONDS, _REBUILD_SECONDS = 5, 60
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,13 +119,14 @@ class Writer:
 
         While one batch is embedded, the one before it is written and the one after it is read.
         """
-        earlier, refresh_at = None, time.monotonic() + _REFRESH_SECONDS
+        pause = _EXTEND_SECONDS if self.state.vectors and self.state.vectors.probes else _REBUILD_SECONDS
+        earlier, refresh_at = None, time.monotonic() + pause
         for batch in map(self._start, self._batches(changes)):
             if earlier:
                 self._commit(earlier, advance)
             if (now := time.monotonic()) > refresh_at:
                 self._refresh_vectors()
-                refresh_at = time.monotonic() + max(_REFRESH_SECONDS, 20 * (time.monotonic() - now))
+                refresh_at = time.monotonic() + max(pause, 20 * (time.monotonic() - now))
             earlier = batch
         if earlier:
             self._commit(earlier, advance)

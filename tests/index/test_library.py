@@ -1,4 +1,5 @@
 import datetime
+import gc
 import sqlite3
 import subprocess
 import sys
@@ -92,3 +93,15 @@ def test_outside_vectors_of_any_length_keep_their_direction(tmp_path):
     with Index.create(tmp_path, dimension=2) as index:
         index.add([Document("huge", "a"), Document("tiny", "b")], [[1e25, 0], [0, 1e-30]])
         assert [(hit.id, hit.similarity) for hit in index.search(vector=[0, 1])] == [("tiny", 1), ("huge", 0)]
+
+
+def test_searching_on_and_on_holds_no_more_memory(tmp_path):
+    with Index.create(tmp_path, dimension=2) as index:
+        index.add([Document(str(n), "text") for n in range(10)], [[1, n] for n in range(10)])
+        counts = []
+        for _ in range(2):
+            for _ in range(1000):
+                index.search(vector=[1, 0])
+            gc.collect()
+            counts.append(len(gc.get_objects()))
+    assert counts[1] - counts[0] < 1000
