@@ -20,6 +20,7 @@ _TIE = 1e-5
 _POINTS_A_CELL = 32
 _MOST_RESCORED = 2000
 _LOST_TO_CELLS, _LOST_TO_REACH, _LOST_TO_CODES = 0.004, 0.001, 0.001
+_REMOTE = 0.9
 _STRAYING = 1.2  # Real questions stray further than blends do.
 
 
@@ -29,8 +30,7 @@ def trained_index(halves: np.ndarray, gpu: Gpu | None) -> Any:
     width = next(width for width in (3, 2, 1) if dimension % width == 0 and (width == 1 or dimension >= 32 * width))
     index = faiss.index_factory(dimension, f"IVF{cells},PQ{dimension // width}x4fs_64", faiss.METRIC_L2)
     drawn = halves[np.sort(np.random.default_rng(0).permutation(count)[: _POINTS_A_CELL * cells])]
-    distinct = list({row.tobytes(): place for place, row in enumerate(drawn)}.values())  # Boilerplate teaches nothing.
-    sample = widen(drawn[distinct] if len(distinct) >= cells else drawn)
+    sample = widen(distinct if len(distinct := _distinct(drawn)) >= cells else drawn)
     index.quantizer.add(centroids(sample, cells, gpu))
     index.pq.cp.min_points_per_centroid, index.pq.cp.max_points_per_centroid, index.pq.cp.niter = 1, 128, 10
     index.train(sample)
@@ -59,7 +59,7 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     homes = np.take_along_axis(closeness, cells, axis=1)  # How close each true neighbour's cell is to its query.
     reach = _TIE + _STRAYING * float(np.quantile(closeness.max(axis=1, keepdims=True) - homes, 1 - _LOST_TO_REACH))
     queries, scores, homes, closeness = (each[:_QUERIES] for each in (blends, scores, homes, closeness))
-    remote = float(np.quantile(closeness.max(axis=1), 0.02)) / _STRAYING
+    remote = float(np.quantile(closeness.max(axis=1), 0.02)) * _REMOTE
     probes = max(16, _enough((closeness[:, None] >= homes[..., None] - _TIE).sum(axis=2) - 1, _LOST_TO_CELLS))
 
     distances, found = inner.search(STRETCH * queries, _MOST_RESCORED, params=faiss.SearchParametersIVF(nprobe=probes))
@@ -82,9 +82,16 @@ def _blends(halves: np.ndarray, parts: int) -> np.ndarray:
     A stored vector would be too easy, as it sits among its neighbours. A blend of two is like a question
     on the index's subjects, and a blend of many is as hard as one on a subject that it lacks.
     """
-    drawn = widen(halves[np.random.default_rng(parts).integers(len(halves), size=parts * _QUERIES)])
+    rng, count = np.random.default_rng(parts), parts * _QUERIES
+    distinct = widen(_distinct(halves[rng.integers(len(halves), size=count)]))
+    drawn = np.vstack([distinct, rng.choice(distinct, count - len(distinct))])
     mean = drawn.mean(axis=0)
     return unit_rows(mean + (drawn - mean).reshape(parts, _QUERIES, -1).sum(axis=0) / math.sqrt(parts))
+
+
+def _distinct(halves: np.ndarray) -> np.ndarray:
+    """Boilerplate that fills most of an index says nothing about the rest."""
+    return halves[list({row.tobytes(): place for place, row in enumerate(halves)}.values())]
 
 
 def _enough(ranks: np.ndarray, lost: float) -> int:
