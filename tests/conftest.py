@@ -6,12 +6,23 @@ import pytest
 from hypothesis import settings
 
 from semsearch import Index
+from semsearch.encoding.devices import torch_devices
 from semsearch.sources.formats import read_parts
 from semsearch.sources.rows import Columns
 from tests.helpers import HANDBOOK, MINILM, build_tiny_model, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch_devices("cuda"):
+        pytest.skip("no GPU")
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
 
 
 @pytest.fixture(scope="session", autouse=True)

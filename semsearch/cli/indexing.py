@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
 from typing import TYPE_CHECKING, Annotated
@@ -54,7 +55,7 @@ def index(
     """Make the index match each source: new, edited, renamed and deleted documents."""
     from semsearch.index.creation import is_index
     from semsearch.index.registry import Options
-    from semsearch.index.sync import check_sources, preview_new
+    from semsearch.index.sync import checked_sources, preview_new
 
     sources, options = sources or [], Options(text, id, name, include, exclude)
     if watch and dry_run:
@@ -63,10 +64,12 @@ def index(
     if is_new and dry_run:
         _print_report(preview_new(sources, options), json, dry_run)
         return
-    if is_new:  # A mistyped source should cost no download, and leave no empty index behind.
-        check_sources(sources, options)
     open_index = partial(semsearch.Index.create, model=model, exist_ok=True) if is_new else semsearch.Index.open
-    with open_index(path, device=device, precision=precision, trust_remote_code=trust_remote_code) as opened:
+    with (
+        # A mistyped source should cost no download, and leave no empty index behind.
+        checked_sources(sources, options) if is_new else nullcontext(),
+        open_index(path, device=device, precision=precision, trust_remote_code=trust_remote_code) as opened,
+    ):
         asked = asdict(options) | {"model": model, "scheduler": scheduler}
         if watch:
             _print_reports(opened.watch(*sources, **asked), json)

@@ -43,7 +43,9 @@ def train(
         Option(help="auto is cosent for scores, contrastive for labels, else mnrl."),
     ] = None,
     epochs: Annotated[float | None, Option(help="By default one, or more for little data.")] = None,
-    batch_size: Annotated[int | None, Option(help="Rows in a batch, for each process; by default 32.")] = None,
+    batch_size: Annotated[
+        int | None, Option(help="Rows in a batch, for each process; by default 32, or more on a GPU.")
+    ] = None,
     lr: Annotated[float | None, Option(help="The peak learning rate.")] = None,
     seed: Annotated[int | None, Option(help="By default 42.")] = None,
     hard_negatives: Annotated[int | None, Option(metavar="N", help="Mine this many for each row.")] = None,

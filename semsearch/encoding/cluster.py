@@ -6,6 +6,7 @@ import shutil
 import tempfile
 import threading
 import time
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,8 @@ import numpy as np
 from semsearch.encoding.devices import Hardware
 from semsearch.encoding.encoder import Encoder
 from semsearch.encoding.models import Model, model_files
-from semsearch.encoding.whole_texts import Advance, Role
+from semsearch.encoding.runtime import Outputs, Role, Runtime, in_order
+from semsearch.encoding.tokens import Tokens
 from semsearch.errors import SemsearchError, first_line, needing_extra
 
 with needing_extra("cluster"):
@@ -59,9 +61,9 @@ class _ModelOnWorker(distributed.WorkerPlugin):
             return self._encoder
 
 
-def _embed(plugin: str, texts: list[str], role: Role) -> np.ndarray:
+def _embed(plugin: str, tokens: Tokens, role: Role) -> np.ndarray:
     encoder: Encoder = distributed.get_worker().plugins[plugin].encoder()
-    return encoder.encode(texts, role, progress=False)
+    return in_order(encoder.runtime(sum(map(len, tokens.texts)), role, exact=False).run([tokens], role))
 
 
 class Cluster:
@@ -86,10 +88,10 @@ class Cluster:
         self._plugins.append(plugin.name)
         return plugin.name
 
-    def embed(self, plugin: str, texts: list[str], role: Role) -> np.ndarray:
+    def embed(self, plugin: str, tokens: Tokens, role: Role) -> np.ndarray:
         try:
-            size = max(_SMALLEST_TASK, len(texts) // (_TASKS_A_THREAD * self._threads()))
-            parts = (texts[start : start + size] for start in range(0, len(texts), size))
+            size = max(_SMALLEST_TASK, len(tokens) // (_TASKS_A_THREAD * self._threads()))
+            parts = map(tokens.take, np.split(np.arange(len(tokens)), range(size, len(tokens), size)))
             futures = [self._client.submit(_embed, plugin, part, role, pure=False) for part in parts]
             while True:
                 try:
@@ -126,14 +128,20 @@ class Cluster:
         )
 
 
+class DaskRuntime:
+    def __init__(self, cluster: Cluster, plugin: str) -> None:
+        self._cluster, self._plugin = cluster, plugin
+
+    def run(self, blocks: Iterable[Tokens], role: Role) -> Outputs:
+        return ((block.rows, self._cluster.embed(self._plugin, block, role)) for block in blocks)
+
+
 class ClusterEncoder(Encoder):
-    """Tokens are counted here, for chunking, and the model runs there."""
+    """Texts are tokenised here, and the model runs there."""
 
     def __init__(self, cluster: Cluster, model: Model, hardware: Hardware, trust_remote_code: bool) -> None:
         super().__init__(model, trust_remote_code=trust_remote_code)
-        self._cluster, self._plugin = cluster, cluster.share(model, hardware, trust_remote_code)
+        self._runtime = DaskRuntime(cluster, cluster.share(model, hardware, trust_remote_code))
 
-    def _run(self, texts: list[str], encodings: list[Any], role: Role, exact: bool, advance: Advance) -> np.ndarray:
-        vectors = self._cluster.embed(self._plugin, texts, role)
-        advance(len(texts))
-        return vectors
+    def runtime(self, characters: int, role: Role, exact: bool) -> Runtime:
+        return self._runtime

@@ -3,110 +3,68 @@
 import json
 import sys
 import traceback
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
+from transformers import AttentionInterface
 
-from semsearch.encoding.fusion import fuse_attention, skip_unused_tokens
-from semsearch.encoding.loading import has_routes, load_encoder, load_reranker, reads_first_token, token_limit
+from semsearch.encoding.attention import Exported, onnx_attention
+from semsearch.encoding.loading import has_routes, load_encoder
+from semsearch.encoding.networks import Check, Network, load_network, packed, reference
 from semsearch.encoding.onnx_runtime import OnnxRuntime
-from semsearch.encoding.prepared import REFUSED
-from semsearch.encoding.probes import CALIBRATION, PROBES
+from semsearch.encoding.prepared import REFUSED, Job, write_facts
+from semsearch.encoding.probes import agree
 from semsearch.encoding.quantise import quantise
-from semsearch.encoding.whole_texts import plain_tokenizer
+from semsearch.encoding.runtime import in_order
+from semsearch.encoding.tokens import Tokenizer
 from semsearch.errors import SemsearchError
 
-# The largest error of a graph's outputs, as a share of how much outputs differ between texts.
-_TOLERANCE = {"fp32": 0.002, "int8": 0.25}
+_PLAIN_ATTENTION = ("distilbert", "electra")  # These have no packed pass, but the fused kernel suits them.
 
 
 class _Graph(torch.nn.Module):
-    """The whole model as a function of unpadded token ids."""
+    """The whole model as a function of texts of one length."""
 
-    def __init__(self, model: Any, output: Callable[[dict[str, Any]], Any], segments: bool) -> None:
+    def __init__(self, network: Network, is_packed: bool) -> None:
         super().__init__()
-        self.model, self.output, self.segments = model, output, segments
+        self.network, self.is_packed = network, is_packed
+        if network.transformer is not None and network.transformer.config.model_type in _PLAIN_ATTENTION:
+            AttentionInterface.register("onnxruntime", _fused_attention)
+            network.transformer.set_attn_implementation("onnxruntime")
 
     def forward(self, input_ids: Any, token_type_ids: Any = None) -> Any:
+        if self.is_packed:
+            return self.network.finished(self.network.packed(Exported(input_ids, token_type_ids), "text"))
         features = {"input_ids": input_ids, "attention_mask": torch.ones_like(input_ids)}
-        return self.output(features | ({"token_type_ids": token_type_ids} if self.segments else {}))
+        segments = {} if token_type_ids is None else {"token_type_ids": token_type_ids}
+        return self.network.finished(self.network.plain(features | segments, "text"))
 
 
-def export_encoder(name: str, folder: Path, target: Path, trust_remote_code: bool) -> dict[str, Any]:
-    model = load_encoder(name, folder, trust_remote_code)
-    prompts = {role: model.prompts[role] for role in ("query", "document", "text")}
-    max_tokens = token_limit(model)
-    tokenizer = _save_tokenizer(model.tokenizer, target)
-    tokenizer.enable_truncation(max_tokens)
-    roles = sorted(set(prompts.values()))
-    expected = np.vstack([model.encode(PROBES, prompt=prompt, normalize_embeddings=True) for prompt in roles])
-    facts = {"dimension": expected.shape[1], "max_tokens": max_tokens, "prompts": prompts}
-    if has_routes(model):
-        return facts | {"precisions": []}
-
-    def embed(features: dict[str, Any]) -> Any:
-        return torch.nn.functional.normalize(model(features)["sentence_embedding"], dim=-1)
-
-    fuse_attention(model.transformers_model)
-    if reads_first_token(model):
-        skip_unused_tokens(model.transformers_model)
-    precisions = _write_graphs(
-        _Graph(model, embed, segments=False),
-        target,
-        calibration=tokenizer.encode_batch([*CALIBRATION, " ".join(CALIBRATION)]),
-        probes=tokenizer.encode_batch([prompt + text for prompt in roles for text in PROBES]),
-        expected=expected,
-    )
-    return facts | {"precisions": precisions}
+def _fused_attention(_: Any, query: Any, key: Any, value: Any, *__: Any, **___: Any) -> tuple[Any, None]:
+    return onnx_attention(*(each.transpose(1, 2) for each in (query, key, value))), None
 
 
-def export_reranker(name: str, folder: Path, target: Path, trust_remote_code: bool) -> dict[str, Any]:
-    model, own_tokenizer = load_reranker(name, folder, trust_remote_code)
-    tokenizer = _save_tokenizer(own_tokenizer, target)
-    pairs = [(query, text) for query in PROBES[2:4] for text in PROBES]
-    with torch.inference_mode():
-        logits = [model(**own_tokenizer([query], [text], return_tensors="pt")).logits for query, text in pairs]
-    fuse_attention(model)
-    skip_unused_tokens(model.base_model)
-    precisions = _write_graphs(
-        _Graph(model, lambda features: model(**features).logits, "token_type_ids" in own_tokenizer("")),
-        target,
-        calibration=tokenizer.encode_batch([(CALIBRATION[0], text) for text in CALIBRATION]),
-        probes=tokenizer.encode_batch(pairs),
-        expected=torch.cat(logits).numpy(),
-    )
-    if not precisions:
-        raise SemsearchError(f"{name} cannot be exported to ONNX, which reranking needs. Try another model.")
-    max_tokens = min(own_tokenizer.model_max_length, 512)
-    return {"dimension": 1, "max_tokens": max_tokens, "prompts": {}, "precisions": precisions}
-
-
-def _save_tokenizer(own: Any, target: Path) -> Any:
-    tokenizer = plain_tokenizer(own)
-    tokenizer.save(str(target / "tokenizer.json"), pretty=False)
-    return tokenizer
-
-
-def _write_graphs(
-    graph: _Graph, target: Path, calibration: list[Any], probes: list[Any], expected: np.ndarray
-) -> list[str]:
+def _write_graphs(network: Network, tokenizer: Tokenizer, target: Path) -> list[str]:
     """Write the float32 and int8 graphs, and name those whose answers are right."""
+    check, calibration = Check(network, tokenizer), network.calibration(tokenizer)
+    forward = check.fastest(network, "fp32")
+    if forward in (None, reference) or has_routes(network.model):
+        return []
 
     def agrees(precision: str) -> bool:
-        found = OnnxRuntime(target / f"{precision}.onnx").run(probes)
-        spread = np.linalg.norm(expected - expected.mean(axis=0))
-        return bool(np.linalg.norm(found - expected) <= _TOLERANCE[precision] * spread)
+        runtime = OnnxRuntime(target / f"{precision}.onnx")
+        found = np.vstack([in_order(runtime.run([tokens], "text")) for tokens, _ in check.probes])
+        return agree(found, check.expected, precision)
 
     precisions = []
     try:
         _step_done()
-        ids = torch.tensor([calibration[0].ids] * 2)
-        example = (ids, torch.zeros_like(ids)) if graph.segments else (ids,)
+        ids = torch.tensor([calibration.ids[: calibration.lengths[0]].tolist()] * 2)
+        example = (ids, torch.zeros_like(ids)) if network.takes_segments else (ids,)
         torch.onnx.export(
-            graph.eval(),
+            _Graph(network, forward is packed).eval(),
             example,
             target / "fp32.onnx",
             dynamic_shapes=tuple(dict.fromkeys((0, 1), torch.export.Dim.DYNAMIC) for _ in example),
@@ -135,15 +93,15 @@ def _step_done() -> None:
     print(flush=True)
 
 
-def main(job: str, name: str, folder: str, target: str, trust_remote_code: bool) -> None:
+def main(job: Job, name: str, folder: str, target: str, trust_remote_code: bool) -> None:
     _step_done()
     try:
         if job == "safetensors":
             load_encoder(name, Path(folder), trust_remote_code).save(target, create_model_card=False)
         else:
-            export = export_encoder if job == "encoder" else export_reranker
-            facts = export(name, Path(folder), Path(target), trust_remote_code)
-            Path(target, "prepared.json").write_text(json.dumps(facts), encoding="utf-8")
+            network = load_network(job, name, Path(folder), trust_remote_code)
+            tokenizer = Tokenizer.of_model(network.tokenizer)
+            write_facts(Path(target), network, tokenizer, _write_graphs(network, tokenizer, Path(target)))
     except SemsearchError as error:
         print(f"\n{error}", file=sys.stderr)
         sys.exit(REFUSED)

@@ -53,13 +53,9 @@ def token_limit(model: SentenceTransformer) -> int:
     return int(min(model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS))
 
 
-def has_routes(model: SentenceTransformer) -> bool:
+def has_routes(model: Any) -> bool:
     """Whether queries and documents go through different layers, of which one graph could hold only one."""
-    return any(isinstance(module, Router) for module in model)
-
-
-def reads_first_token(model: SentenceTransformer) -> bool:
-    return len(model) > 1 and getattr(model[1], "pooling_mode", None) == "cls"
+    return any(isinstance(module, Router) for module in model.children())
 
 
 @contextmanager

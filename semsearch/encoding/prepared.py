@@ -5,9 +5,10 @@ import logging
 import os
 import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -15,17 +16,20 @@ from platformdirs import user_cache_path
 
 from semsearch.drafts import flush_to_disk
 from semsearch.encoding.models import Model
+from semsearch.encoding.runtime import Role
+from semsearch.encoding.tokens import Tokenizer
 from semsearch.errors import SemsearchError
 from semsearch.processes import start_module
 from semsearch.progress import progress_bar
 
 if TYPE_CHECKING:
-    from tokenizers import Tokenizer
+    from semsearch.encoding.networks import Network
 
 log = logging.getLogger(__name__)
 
-Job = Literal["encoder", "reranker", "safetensors"]
-EXPORT_VERSION = 1
+Kind = Literal["encoder", "reranker"]
+Job = Kind | Literal["safetensors"]
+EXPORT_VERSION = 2
 EXPORT_STEPS = 4
 REFUSED = 3
 """The exit code with which the export process says that its last line is a message for the user."""
@@ -33,47 +37,78 @@ REFUSED = 3
 
 @dataclass(frozen=True, slots=True)
 class Prepared:
-    """An exported model: its tokenizer, its checked graphs and what a caller must know to use them."""
+    """A model's facts and tokenizer, and if it has been exported, its checked graphs."""
 
     folder: Path
     dimension: int
+    width: int
     max_tokens: int
-    prompts: dict[str, str]
+    prompts: dict[Role, str]
     precisions: list[str]
-    """The graphs that agreed with torch. With none, the model runs in torch."""
+    """The graphs that agreed with torch."""
+
+    @classmethod
+    def read(cls, folder: Path, model: Model) -> "Prepared":
+        try:
+            return cls(folder, **json.loads((folder / "prepared.json").read_bytes()))
+        except (FileNotFoundError, ValueError) as error:
+            raise SemsearchError(
+                f"The export of {model.name} is damaged. Delete {folder}; it is made again."
+            ) from error
 
     def graph(self, precision: str) -> Path:
         return self.folder / f"{precision}.onnx"
 
-    def tokenizer(self) -> "Tokenizer":
-        from tokenizers import Tokenizer
-
-        return Tokenizer.from_file(str(self.folder / "tokenizer.json"))
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.from_file(self.folder / "tokenizer.json")
 
 
-def prepare(model: Model, job: Job, trust_remote_code: bool) -> Prepared:
-    """Return the cached export of a model, making it first if there is none."""
-    folder = _cached(model, job, trust_remote_code)
-    try:
-        return Prepared(folder, **json.loads((folder / "prepared.json").read_bytes()))
-    except (FileNotFoundError, ValueError) as error:
-        raise SemsearchError(f"The export of {model.name} is damaged. Delete {folder}; it is made again.") from error
+def write_facts(target: Path, network: "Network", tokenizer: Tokenizer, precisions: Sequence[str] = ()) -> None:
+    tokenizer.backend.save(str(target / "tokenizer.json"), pretty=False)
+    facts = {name: getattr(network, name) for name in ("dimension", "width", "max_tokens", "prompts")}
+    (target / "prepared.json").write_text(json.dumps(facts | {"precisions": precisions}), encoding="utf-8")
+
+
+def cached(model: Model, kind: Kind) -> Prepared | None:
+    """Return whatever an earlier run has prepared."""
+    folders = _folder(model, kind), _folder(model, f"{kind}-facts")
+    return next((Prepared.read(folder, model) for folder in folders if folder.exists()), None)
+
+
+def is_exported(model: Model, kind: Kind) -> bool:
+    return _folder(model, kind).exists()
+
+
+def describe(model: Model, kind: Kind, network: "Network") -> Prepared:
+    """Store the facts of a model that is loaded, with no export."""
+    folder = _folder(model, f"{kind}-facts")
+    _make(folder, lambda target: write_facts(target, network, Tokenizer.of_model(network.tokenizer)))
+    return Prepared.read(folder, model)
+
+
+def export(model: Model, kind: Kind, trust_remote_code: bool) -> Prepared:
+    """Return the export of a model, making it first if there is none."""
+    return Prepared.read(_make(_folder(model, kind), partial(_export, model, kind, trust_remote_code)), model)
 
 
 def without_pickles(model: Model, trust_remote_code: bool) -> Model:
     """Return the same model in files that are safe to hand on."""
     if not model.is_pickled:
         return model
-    return Model.in_folder(_cached(model, "safetensors", trust_remote_code), model.name)
+    folder = _make(_folder(model, "safetensors"), partial(_export, model, "safetensors", trust_remote_code))
+    return Model.in_folder(folder, model.name)
 
 
-def _cached(model: Model, job: Job, trust_remote_code: bool) -> Path:
+def _folder(model: Model, job: str) -> Path:
     cache = Path(os.environ.get("SEMSEARCH_CACHE") or user_cache_path("semsearch", appauthor=False))
-    folder = cache / f"{job}-{model.fingerprint}-v{EXPORT_VERSION}"
+    return cache / f"{job}-{model.fingerprint}-v{EXPORT_VERSION}"
+
+
+def _make(folder: Path, write: Callable[[Path], None]) -> Path:
     if not folder.exists():
         with _scratch(folder) as scratch:
             if not folder.exists():  # Another process may have made it while this one waited.
-                _export(model, job, scratch, trust_remote_code)
+                write(scratch)
                 flush_to_disk(scratch)
                 scratch.rename(folder)
     return folder
@@ -90,7 +125,7 @@ def _scratch(folder: Path) -> Iterator[Path]:
         yield scratch
 
 
-def _export(model: Model, job: Job, target: Path, trust_remote_code: bool) -> None:
+def _export(model: Model, job: Job, trust_remote_code: bool, target: Path) -> None:
     """Export in another process: torch is slow to import, and clashes with FAISS on macOS."""
     request = [job, model.name, str(model.files()), str(target), trust_remote_code]
     log.info("Preparing %s for this machine; this is done once.", model.name)

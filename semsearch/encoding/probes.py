@@ -1,4 +1,6 @@
-"""Varied sentences with which an export is calibrated and checked."""
+"""Varied texts on which each fast path is checked against the model's own, and the check itself."""
+
+import numpy as np
 
 CALIBRATION = [
     "How do I reset my password?",
@@ -16,5 +18,21 @@ PROBES = [
     "  Line one\n\n\tLINE TWO, with  spaces and an emoji 🙂\n",
     "این کتاب را دیروز از کتابخانه گرفتم.",
     "Error 0x80070005: access denied while writing C:\\Temp\\setup.log",
-    "A river that floods every spring leaves silt on the plain, and farmers there need no fertiliser. " * 4,
+    "A river that floods every spring leaves silt on the plain, and farmers there need no fertiliser. " * 8,
 ]
+AWKWARD = [
+    " a  b   c\td \n e\n\nf\r\ng. \r\n\n h ",
+    "it's 'quoted' , (x) 12 345 6.7 - -- / a/\n/ b #tag $5 100 % ... !",
+    "ΟΔΟΣ Σ ΟΔΟΣ\nİstanbul ﬁn é e\u0301 \u0301e \u00a0 a\u00a0b \u3000 a\u200b \u200bb \u00ad \ufeff",
+    "a \x00 \x0c \x85 ▁ ▁a",
+    "中文 文本。\n日本語 の テキスト ไทย 한국어 हिन्दी 🙂 👩\u200d🔬 " + "x" * 120,
+]
+"""Where tokenising word by word could go wrong."""
+
+_TOLERANCE = {"fp32": 0.002, "fp16": 0.03, "bf16": 0.15, "int8": 0.25}
+
+
+def agree(found: np.ndarray, expected: np.ndarray, precision: str) -> bool:
+    """Whether the error of some outputs is a small enough share of how much outputs differ between texts."""
+    spread = np.linalg.norm(expected - expected.mean(axis=0))
+    return found.shape == expected.shape and bool(np.linalg.norm(found - expected) <= _TOLERANCE[precision] * spread)

@@ -10,12 +10,14 @@ import onnx
 from onnx import helper, numpy_helper
 
 from semsearch.encoding.onnx_runtime import OnnxRuntime
+from semsearch.encoding.tokens import Tokens
 
 # Weights use 7 bits: without VNNI, x86 adds two products in 16 bits, which full bytes would overflow.
 _WEIGHT_RANGE = 63
+_OUTSIZED = 10  # The smoothing factor of a channel that is a hundred times as large as most.
 
 
-def quantise(source: Path, target: Path, calibration: list[Any]) -> None:
+def quantise(source: Path, target: Path, calibration: Tokens) -> None:
     """Write the int8 graph beside the float32 one, with which it shares its embedding table."""
     model = onnx.load(source, load_external_data=False)
     graph = model.graph
@@ -23,9 +25,10 @@ def quantise(source: Path, target: Path, calibration: list[Any]) -> None:
     weights = {name for name, tensor in constants.items() if len(tensor.dims) == 2}
     linear = [node for node in graph.node if node.op_type == "MatMul" and node.input[1] in weights]
     uses = Counter(name for node in graph.node for name in node.input)
-    # The wide inputs inside a feed-forward block gain nothing from smoothing, and cost the most to scale.
+    factors = _smoothing(model, sorted({node.input[0] for node in linear}), target, calibration)
+    # The wide inputs inside a feed-forward block cost the most to scale, and only a few of them gain from it.
     narrow = {n.input[0] for n in linear if constants[n.input[1]].dims[0] <= constants[n.input[1]].dims[1]}
-    smoothing = _smoothing(model, sorted(narrow), target, calibration)
+    smoothing = {name: own for name, own in factors.items() if name in narrow or own.max() > _OUTSIZED}
 
     def constant(name: str, array: np.ndarray) -> str:
         graph.initializer.append(numpy_helper.from_array(array, name))
@@ -72,9 +75,7 @@ def _adds_bias(node: onnx.NodeProto, previous: onnx.NodeProto, constants: dict[s
     )
 
 
-def _smoothing(
-    model: onnx.ModelProto, names: list[str], scratch: Path, calibration: list[Any]
-) -> dict[str, np.ndarray]:
+def _smoothing(model: onnx.ModelProto, names: list[str], scratch: Path, calibration: Tokens) -> dict[str, np.ndarray]:
     """Find how much to shrink each channel of the named activations.
 
     A few channels of a transformer's hidden state are many times larger than the rest, and would
@@ -88,7 +89,7 @@ def _smoothing(
     tapped.graph.output.extend(helper.make_empty_tensor_value_info(name) for name in names)
     onnx.save(tapped, scratch)
     runtime = OnnxRuntime(scratch)
-    runs = [runtime.outputs([encoding]) for encoding in calibration]
+    runs = [runtime.outputs(text) for text in calibration.batches(lambda _: 1)]
     factors = {}
     for name, activations in zip(names, zip(*runs, strict=True), strict=True):
         peak = np.abs(np.vstack([a.reshape(-1, a.shape[-1]) for a in activations])).max(axis=0)

@@ -1,39 +1,50 @@
-"""Score passages against a query with a cross-encoder."""
+"""Score passages against queries with a cross-encoder."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from semsearch.encoding.choice import Runtimes
+from semsearch.encoding.devices import Hardware
 from semsearch.encoding.models import Model
-from semsearch.encoding.onnx_runtime import OnnxRuntime
-from semsearch.encoding.prepared import prepare
+from semsearch.encoding.runtime import in_order
+from semsearch.encoding.tokens import Tokens
 from semsearch.errors import SemsearchError
+from semsearch.texts import in_groups
+
+_BLOCK_CHARACTERS = 1_000_000
 
 
 class Reranker:
-    """A cross-encoder on the CPU runtime."""
+    def __init__(
+        self, model: str | os.PathLike[str], hardware: Hardware | None = None, trust_remote_code: bool = False
+    ) -> None:
+        self._runtimes = Runtimes(Model.resolve(model), "reranker", hardware or Hardware(), trust_remote_code)
+        self._tokenizer = self._runtimes.tokenizer.backend
+        self._room = self._runtimes.prepared.max_tokens - self._tokenizer.num_special_tokens_to_add(is_pair=True)
 
-    def __init__(self, model: str | os.PathLike[str], trust_remote_code: bool = False) -> None:
-        prepared = prepare(Model.resolve(model), "reranker", trust_remote_code)
-        self._runtime = OnnxRuntime(prepared.graph(prepared.precisions[-1]))
-        self._tokenizer = prepared.tokenizer()
-        self._room = prepared.max_tokens - self._tokenizer.num_special_tokens_to_add(is_pair=True)
+    def score(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+        """Return a relevance from 0 to 1 for each query and passage. A long passage scores as its best part."""
+        logits = [np.empty(0)]
+        for block in in_groups(pairs, lambda pair: sum(map(len, pair)), _BLOCK_CHARACTERS):
+            parts = list(self._parts(block))
+            tokens = Tokens.of_pairs([part for own in parts for part in own])
+            runtime = self._runtimes.choose(sum(len(text) for _, text in block), exact=False, is_search=False)
+            found = in_order(runtime.run([tokens], "query"))[:, -1]
+            logits.append(np.maximum.reduceat(found, np.cumsum([0, *map(len, parts[:-1])])))
+        return np.asarray(1 / (1 + np.exp(-np.concatenate(logits))))
 
-    def score(self, query: str, passages: Sequence[str]) -> np.ndarray:
-        """Return a relevance from 0 to 1 for each passage. One that is too long scores as its best part."""
-        question, *answers = self._tokenizer.encode_batch([query, *passages], add_special_tokens=False)
-        if len(question) > self._room // 2:
-            raise SemsearchError(
-                f"A query to rerank may have {self._room // 2} tokens, and this one has {len(question)}. "
-                "Shorten it, or leave out --rerank."
-            )
-        pairs: list[Any] = []
-        starts = []
-        for answer in answers:
-            starts.append(len(pairs))
+    def _parts(self, pairs: list[tuple[str, str]]) -> Iterator[list[Any]]:
+        questions, answers = (
+            self._tokenizer.encode_batch(side, add_special_tokens=False) for side in zip(*pairs, strict=True)
+        )
+        for question, answer in zip(questions, answers, strict=True):
+            if len(question) > self._room // 2:
+                raise SemsearchError(
+                    f"A query to rerank may have {self._room // 2} tokens, and this one has {len(question)}. "
+                    "Shorten it, or leave out --rerank."
+                )
             answer.truncate(self._room - len(question), stride=self._room // 8)
-            pairs += [self._tokenizer.post_process(question, part) for part in (answer, *answer.overflowing)]
-        logits = np.maximum.reduceat(self._runtime.run(pairs, batch_tokens=1)[:, -1], starts)
-        return np.asarray(1 / (1 + np.exp(-logits.astype(np.float64))))
+            yield [self._tokenizer.post_process(question, part) for part in (answer, *answer.overflowing)]

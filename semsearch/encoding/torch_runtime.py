@@ -1,127 +1,121 @@
-"""Run a model in torch: on a GPU, or on the CPU where it could not be exported."""
+"""Run a model in torch: on GPUs, or on the CPU where it could not be exported."""
 
 import copy
 import logging
-import math
 import threading
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from queue import SimpleQueue
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
+from itertools import cycle
 from typing import Any
 
 import numpy as np
 import torch
-from sentence_transformers.util import batch_to_device
+
+from semsearch.encoding.networks import Check, Forward, Network, batch_size, is_out_of_memory, reference, without_cudnn
+from semsearch.encoding.runtime import Outputs, Role
+from semsearch.encoding.tokens import Tokenizer, Tokens
 
 log = logging.getLogger(__name__)
 
+_CPU_BATCH_TOKENS = 2048
+_GPU_BATCH_STATES = 2**17 * 384  # Tokens times the model's width.
+_QUEUED = 3  # Batches for each device, which it runs while the next block is tokenised.
+
 
 class TorchRuntime:
-    """Batches by token budget. Each device has a thread and a copy of the model, and tokenising runs ahead of them."""
+    """One thread queues batches on all devices in turn, and waits only for those that it queued long before."""
 
-    def __init__(self, model: Any, devices: Sequence[str], half: bool) -> None:
-        self._model = model
-        self._replicas = [
-            _Replica(copy.deepcopy(model) if place else model, device, half)
-            for place, device in reversed(list(enumerate(devices)))
-        ]
-        self._batch_tokens = 2048 if devices[0] == "cpu" else 32768
-        self._lock = threading.Lock()  # A transformers tokenizer cannot be shared between threads.
+    def __init__(self, network: Network, tokenizer: Tokenizer, devices: Sequence[str], half: bool) -> None:
+        """`network` is in float32 on the CPU, and stays so. Each device gets a copy."""
+        check = Check(network, tokenizer)
+        self._replicas = [_Replica(network, check, device, half) for device in devices]
 
-    def run(
-        self,
-        texts: Sequence[str],
-        lengths: Sequence[int],
-        prompt: str,
-        role: str,
-        advance: Callable[[int], object],
-    ) -> np.ndarray:
-        """Return a unit vector for each text, in order."""
-        batches = padded_batches(lengths, self._batch_tokens)
-        task = {} if role == "text" else {"task": role}
-        idle: SimpleQueue[_Replica] = SimpleQueue()
-        replicas = [replica for replica in self._replicas if replica.device != "cpu"] or self._replicas
-        for replica in replicas:
-            idle.put(replica)
-
-        def embed(features: Any) -> np.ndarray:
-            replica = idle.get()
-            try:
-                return replica.embed(dict(features), task)
-            finally:
-                idle.put(replica)
-
-        tokenised = (
-            self._model.preprocess([texts[row] for row in rows], prompt=prompt or None, **task) for rows in batches
-        )
-        results = []
-        with self._lock, ThreadPoolExecutor(len(replicas)) as threads:
-            for result in threads.map(embed, tokenised):
-                results.append(result)
-                advance(len(result))
-        return np.vstack(results)[np.argsort(np.concatenate(batches))]
+    def run(self, blocks: Iterable[Tokens], role: Role) -> Outputs:
+        replicas = [replica for replica in self._replicas if replica.device.type != "cpu"] or self._replicas
+        turns, queued = cycle(replicas), deque[tuple[np.ndarray, Callable[[], np.ndarray]]]()
+        for block in blocks:
+            for batch in block.batches(lambda lengths: min(replica.batch_size(lengths) for replica in replicas)):
+                queued.append((batch.rows, next(turns).start(batch, role)))
+                if len(queued) > _QUEUED * len(replicas):
+                    rows, wait = queued.popleft()
+                    yield rows, wait()
+        yield from ((rows, wait()) for rows, wait in queued)
 
 
 class _Replica:
     """The model on one device. Short of memory, it halves its batches, and at last moves to the CPU."""
 
-    def __init__(self, model: Any, device: str, half: bool) -> None:
-        self._model, self.device, self._half = model, device, half
-        self._most_tokens = math.inf
+    _forward: Forward
+    _budget: int
+
+    def __init__(self, original: Network, check: Check, device: str, half: bool) -> None:
+        self._original, self._check = original, check
+        self._lock = threading.RLock()  # A transformers tokenizer cannot be shared between threads.
+        self._load(torch.device(device), half)
+
+    def batch_size(self, lengths: np.ndarray) -> int:
+        return batch_size(self._forward, self._budget, lengths)
+
+    def start(self, batch: Tokens, role: Role) -> Callable[[], np.ndarray]:
+        """Queue a batch, and return the function that waits for its outputs."""
+        with self._lock:
+            try:
+                with torch.no_grad(), without_cudnn(self.device):
+                    outputs = self._network.finished(self._forward(self._network, batch, role))
+                if self.device.type != "cuda":
+                    return partial(self._finish, batch, role, outputs.cpu(), None, self._half)
+                on_host = outputs.to("cpu", non_blocking=True)
+                done = torch.cuda.current_stream(self.device).record_event()
+                return partial(self._finish, batch, role, on_host, done, self._half)
+            except RuntimeError as error:
+                if not is_out_of_memory(error) or (len(batch) == 1 and self.device.type == "cpu"):
+                    raise
+            if len(batch) == 1:
+                self._leave_gpu()
+                return self.start(batch, role)
+            if (budget := len(batch.ids) // 2) < self._budget:
+                log.warning("%s is short of memory; going on with batches of %d tokens.", self.device, budget)
+                self._budget = budget
+            halves = [self.start(batch.take(half), role) for half in np.array_split(np.arange(len(batch)), 2)]
+            return lambda: np.vstack([wait() for wait in halves])
+
+    def _finish(self, batch: Tokens, role: Role, outputs: Any, done: Any, was_half: bool) -> np.ndarray:
+        if done is not None:
+            done.synchronize()
+        found: np.ndarray = outputs.numpy()
+        if not was_half or np.isfinite(found).all():
+            return found
+        with self._lock:
+            if self._half:
+                log.warning("This model overflows in half precision; going on in float32.")
+                self._load(self.device, half=False)
+        return self.start(batch, role)()
+
+    def _load(self, device: torch.device, half: bool) -> None:
+        self.device, self._half, self._network = device, half, self._original
+        self._budget = _CPU_BATCH_TOKENS if device.type == "cpu" else _GPU_BATCH_STATES // self._original.width
         try:
-            model.to(device, torch.float16 if half else torch.float32)
+            if half or device.type != "cpu":
+                self._network = _copy(self._original, device, torch.float16 if half else torch.float32)
+            forward = self._check.fastest(self._network, "fp16" if half else "fp32")
         except RuntimeError as error:
-            if not _is_out_of_memory(error):
+            if not is_out_of_memory(error) or device.type == "cpu":
                 raise
             self._leave_gpu()
-
-    def embed(self, features: dict[str, Any], task: dict[str, str]) -> np.ndarray:
-        rows, tokens = len(features["input_ids"]), features["input_ids"].numel()
-        if rows > 1 and tokens > self._most_tokens:
-            halves = slice(rows // 2), slice(rows // 2, None)
-            parts = (
-                {k: v[half] if torch.is_tensor(v) and v.ndim == 2 else v for k, v in features.items()}
-                for half in halves
-            )
-            return np.vstack([self.embed(part, task) for part in parts])
-        try:
-            with torch.inference_mode():
-                vectors = self._model(batch_to_device(dict(features), self.device), **task)["sentence_embedding"]
-                found: np.ndarray = torch.nn.functional.normalize(vectors.float(), dim=-1).cpu().numpy()
-            if not self._half or np.isfinite(found).all():
-                return found
-            log.warning("This model overflows in half precision; going on in float32.")
-            self._model, self._half = self._model.float(), False
-        except RuntimeError as error:
-            if not _is_out_of_memory(error) or (rows == 1 and self.device == "cpu"):
-                raise
-            if rows == 1:
-                self._leave_gpu()
-            else:
-                self._most_tokens = tokens // 2
-                log.warning("%s is short of memory; going on with batches of %d tokens.", self.device, tokens // 2)
-        return self.embed(features, task)
+            return
+        self._forward = forward or reference
+        if half and not forward:
+            log.warning("This model loses too much in half precision, so it runs in float32.")
+            self._load(device, half=False)
 
     def _leave_gpu(self) -> None:
         log.warning("%s is out of memory; going on on the CPU.", self.device)
-        self._model, self.device, self._half = self._model.to("cpu", torch.float32), "cpu", False
+        self._load(torch.device("cpu"), half=False)
 
 
-def _is_out_of_memory(error: RuntimeError) -> bool:
-    """A card too full to start on does not raise torch's own exception for this."""
-    return isinstance(error, torch.OutOfMemoryError) or "out of memory" in str(error) or "ALLOC_FAILED" in str(error)
-
-
-def all_devices(kind: str) -> list[str]:
-    return [f"cuda:{number}" for number in range(torch.cuda.device_count())] if kind == "cuda" else [kind]
-
-
-def padded_batches(lengths: Sequence[int], batch_tokens: int) -> list[list[int]]:
-    """Group rows of like length, so that each batch, once padded, stays within the budget."""
-    rows = sorted(range(len(lengths)), key=lambda row: -lengths[row])
-    batches, start = [], 0
-    while start < len(rows):
-        size = max(1, batch_tokens // max(1, lengths[rows[start]]))
-        batches.append(rows[start : start + size])
-        start += size
-    return batches
+def _copy(network: Network, device: torch.device, dtype: torch.dtype) -> Network:
+    """Only weights are cast: rotary frequencies need float32. The tokenizer is shared, as it is slow to copy."""
+    made = {id(weight): torch.nn.Parameter(weight.to(device, dtype), False) for weight in network.parameters()}
+    copied: Network = copy.deepcopy(network, made | {id(network.tokenizer): network.tokenizer}).to(device)
+    return copied

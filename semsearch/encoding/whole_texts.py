@@ -2,20 +2,21 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
-from itertools import pairwise
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from itertools import compress, pairwise
 
 import numpy as np
 
+from semsearch.encoding.runtime import Role, Runtime
+from semsearch.encoding.tokens import ID_BYTES, Tokenizer, Tokens
 from semsearch.encoding.unit import unit_rows
 from semsearch.errors import SemsearchError
 from semsearch.progress import progress_bar
+from semsearch.texts import in_groups
 
-Role = Literal["text", "query", "document"]
-Advance = Callable[[int], object]
-_BLOCK_TEXTS, _BLOCK_CHARACTERS = 8192, 1_000_000  # Tokenised at a time.
-_HUGE = 500_000
+_BLOCK_CHARACTERS = 1_000_000  # Tokenised at a time.
+_CHARACTERS_A_TEXT = 60  # What a text adds to its block besides its own, so that empty ones fill it too.
+_HUGE = 500_000  # Tokenising takes a hundred times a text's size in memory.
 
 
 class NotFiniteError(SemsearchError):
@@ -26,81 +27,92 @@ class WholeTextEncoder(ABC):
     name: str
     dimension: int
     max_tokens: int
-    prompts: dict[str, str]
+    prompts: dict[Role, str]
 
     def encode(
-        self, texts: Sequence[str], role: Role = "text", *, exact: bool = False, progress: bool = True
+        self,
+        texts: Sequence[str],
+        role: Role = "text",
+        *,
+        exact: bool = False,
+        progress: bool = True,
+        ids: Sequence[bytes] | None = None,
     ) -> np.ndarray:
         """Return one float32 unit row for each text.
 
         `role` picks the model's prompt: `query` and `document` for search, `text` for comparing like
         with like. `exact` forgoes the default int8, which moves a cosine by up to 0.02. A text over
-        the model's limit is not cut off: it gets the mean of its parts.
+        the model's limit is not cut off: it gets the mean of its parts. `ids` are what `tokenizer.ids`
+        gave for the prompt and each text, if the caller has them.
         """
         if isinstance(texts, str):
             raise SemsearchError("encode takes a list of texts. For one text, pass [text].")
         if role not in self.prompts:
             raise SemsearchError(f"The role must be text, query or document, not {role!r}.")
         vectors = np.empty((len(texts), self.dimension), dtype=np.float32)
+        if not (texts := list(texts)):
+            return vectors
+        parts: dict[int, list[str]] = {}
+        runtime = self.runtime(sum(map(len, texts)), role, exact)
         with progress_bar("Embedding", len(texts), "text", shown=progress) as bar:
-            for block in _blocks(texts):
-                vectors[block] = self._encode(list(texts[block]), role, exact, bar.update)
-        if not np.isfinite(vectors).all():
-            raise NotFiniteError(f"{self.name} gave vectors that are not finite. Use another model.")
+            for rows, found in runtime.run(self._fitting(texts, role, ids, parts), role):
+                if not np.isfinite(found).all():
+                    raise NotFiniteError(f"{self.name} gave vectors that are not finite. Use another model.")
+                vectors[rows] = found
+                bar.update(len(rows))
+        if parts:
+            flat = [part for own in parts.values() for part in own]
+            weighted = self.encode(flat, role, exact=exact, progress=progress) * np.array([[len(p)] for p in flat])
+            starts = np.cumsum([0, *map(len, parts.values())])[:-1]
+            vectors[list(parts)] = unit_rows(np.add.reduceat(weighted, starts))
         return vectors
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         """Count each text's own tokens, without the prompt and the special tokens."""
-        return [len(found) for found in self._tokenised(texts)]
+        return [len(ids) // ID_BYTES for block in blocks(texts) for ids in self._ids(block)]
 
     def unknown_shares(self, texts: Sequence[str]) -> list[float]:
         """Return how much of each text the tokenizer has no tokens for."""
-        unknown = {self.tokenizer.token_to_id(token) for token in ("[UNK]", "<unk>")}
-        return [sum(id in unknown for id in found.ids) / max(1, len(found)) for found in self._tokenised(texts)]
+        unknown = {self.tokenizer.backend.token_to_id(token) for token in ("[UNK]", "<unk>")} - {None}
+        found = (memoryview(ids).cast("i").tolist() for block in blocks(texts) for ids in self._ids(block))
+        return [sum(map(ids.count, unknown)) / max(1, len(ids)) for ids in found]
 
     def room(self, role: Role) -> int:
         """How many tokens of text the model reads at once."""
-        return self.max_tokens - len(self.tokenizer.encode(self.prompts[role].rstrip()))
+        return self.max_tokens - self.tokenizer.special_count - self.count_tokens([self.prompts[role].rstrip()])[0]
 
     @property
     @abstractmethod
-    def tokenizer(self) -> Any:
-        """A `tokenizers.Tokenizer` that neither pads nor truncates."""
+    def tokenizer(self) -> Tokenizer: ...
 
     @abstractmethod
-    def _run(self, texts: list[str], encodings: list[Any], role: Role, exact: bool, advance: Advance) -> np.ndarray:
-        """Return unit vectors for texts that are within the limit."""
+    def runtime(self, characters: int, role: Role, exact: bool) -> Runtime:
+        """Return what is to run a job of this size."""
 
-    def _tokenised(self, texts: Sequence[str]) -> Iterator[Any]:
-        for block in _blocks(texts):
-            yield from self.tokenizer.encode_batch_fast(texts[block], add_special_tokens=False)
+    def _ids(self, texts: list[str]) -> list[bytes]:
+        return self.tokenizer.ids(texts)
 
-    def _encode(self, texts: list[str], role: Role, exact: bool, advance: Advance) -> np.ndarray:
-        is_huge = [len(text) > _HUGE for text in texts]  # Tokenising takes a hundred times a text's size in memory.
-        inputs = ["" if huge else self.prompts[role] + text for text, huge in zip(texts, is_huge, strict=True)]
-        encodings = self.tokenizer.encode_batch_fast(inputs)
-        fits = np.array([len(e) <= self.max_tokens or len(t) < 2 for e, t in zip(encodings, texts, strict=True)])
-        fits &= ~np.array(is_huge)
-        vectors = np.empty((len(texts), self.dimension), dtype=np.float32)
-        if len(rows := np.flatnonzero(fits)):
-            vectors[rows] = self._run([texts[r] for r in rows], [encodings[r] for r in rows], role, exact, advance)
-        if len(rows := np.flatnonzero(~fits)):
-            counts = (len(texts[r]) // _HUGE if is_huge[r] else len(encodings[r]) // self.room(role) for r in rows)
-            parts = [_cut(texts[row], count + 1) for row, count in zip(rows, counts, strict=True)]
-            flat = [part for text in parts for part in text]
-            weighted = self.encode(flat, role, exact=exact, progress=False) * np.array([[len(part)] for part in flat])
-            vectors[rows] = unit_rows(np.add.reduceat(weighted, np.cumsum([0, *map(len, parts[:-1])])))
-            advance(len(rows))
-        return vectors
+    def _fitting(
+        self, texts: list[str], role: Role, ids: Sequence[bytes] | None, parts: dict[int, list[str]]
+    ) -> Iterator[Tokens]:
+        """Tokenise a block at a time. A text over the limit is left out, and put into `parts` in pieces."""
+        prompt, most, start = self.prompts[role], ID_BYTES * (self.max_tokens - self.tokenizer.special_count), 0
+        for block in blocks(texts):
+            rows = np.arange(start, start := start + len(block))
+            own = ids[rows[0] : start] if ids else self._ids([prompt + t if len(t) <= _HUGE else "" for t in block])
+            characters, sizes = (np.fromiter(map(len, each), np.int64, len(block)) for each in (block, own))
+            fits = ((sizes <= most) & (characters <= _HUGE)) | (characters < 2)
+            for place in np.flatnonzero(~fits).tolist():
+                count = characters[place] // _HUGE or sizes[place] // ID_BYTES // self.room(role)
+                parts[int(rows[place])] = _cut(block[place], max(2, int(count) + 1))
+            if not fits.all():
+                own, block, rows = list(compress(own, fits)), list(compress(block, fits)), rows[fits]
+            if block:
+                yield self.tokenizer.framed(own, block, rows)
 
 
-def _blocks(texts: Sequence[str]) -> Iterator[slice]:
-    start = size = 0
-    for end, text in enumerate(texts, 1):
-        size += len(text)
-        if end == len(texts) or end - start == _BLOCK_TEXTS or size >= _BLOCK_CHARACTERS:
-            yield slice(start, end)
-            start, size = end, 0
+def blocks(texts: Sequence[str]) -> Iterator[list[str]]:
+    return in_groups(texts, lambda text: len(text) + _CHARACTERS_A_TEXT, _BLOCK_CHARACTERS)
 
 
 def _cut(text: str, parts: int) -> list[str]:
@@ -112,16 +124,3 @@ def _cut(text: str, parts: int) -> list[str]:
         space = re.search(r"\s", text[cut : cut + min(30, int(step / 2))])
         cuts.add(cut + space.start() if space else cut)
     return [text[start:end] for start, end in pairwise(sorted(cuts))]
-
-
-def plain_tokenizer(own: Any) -> Any:
-    """Copy a model's tokenizer, less the padding and truncation that some have baked in."""
-    from tokenizers import Tokenizer
-
-    backend = getattr(own, "backend_tokenizer", own)
-    if not isinstance(backend, Tokenizer):
-        raise SemsearchError("This model has no tokenizer that the tokenizers library can run. Use another model.")
-    tokenizer = Tokenizer.from_str(backend.to_str())
-    tokenizer.no_padding()
-    tokenizer.no_truncation()
-    return tokenizer

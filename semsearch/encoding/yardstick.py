@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from semsearch.encoding.whole_texts import Role, WholeTextEncoder
+from semsearch.encoding.runtime import Role
+from semsearch.encoding.whole_texts import WholeTextEncoder
 
 _UNRELATED = [
     "How do I reset my password?",

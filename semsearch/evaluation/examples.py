@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from semsearch.encoding import SEARCH_MODEL, SENTENCE_MODEL
-from semsearch.encoding.whole_texts import Role
+from semsearch.encoding.runtime import Role
 
 Shape = Literal["scored pairs", "labelled pairs", "pairs", "triplets", "retrieval"]
 
@@ -45,6 +45,11 @@ class Examples:
 
     def texts(self) -> Iterator[str]:
         return (text for row in self.rows for text in row.texts)
+
+    def inputs(self) -> Iterator[tuple[str, Role]]:
+        """Yield every text with its role."""
+        roles = self.roles
+        return ((text, roles[place > 0]) for row in self.rows for place, text in enumerate(row.texts))
 
     def candidates(self) -> list[str]:
         """Return every partner and negative, once each."""

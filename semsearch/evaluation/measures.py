@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from semsearch.encoding.whole_texts import Role, WholeTextEncoder
+from semsearch.encoding.runtime import Role
+from semsearch.encoding.whole_texts import WholeTextEncoder
 from semsearch.evaluation.examples import Examples
 from semsearch.evaluation.ranking import DEPTH, ranking_metrics
 

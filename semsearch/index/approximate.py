@@ -38,12 +38,16 @@ def trained_index(halves: np.ndarray, gpu: Gpu | None) -> Any:
 
 
 def centroids(vectors: np.ndarray, count: int, gpu: Gpu | None) -> np.ndarray:
-    options = {"niter": 5, "spherical": True, "min_points_per_centroid": 1, "max_points_per_centroid": 64}
-    if gpu and (found := gpu.centroids(vectors, count, options)) is not None:
-        return found
-    means = load_faiss().Kmeans(vectors.shape[1], count, **options)
-    means.train(vectors)
-    return np.asarray(means.centroids)
+    faiss = load_faiss()
+
+    def clustering() -> Any:
+        means = faiss.Clustering(vectors.shape[1], count)
+        means.niter, means.spherical, means.min_points_per_centroid, means.max_points_per_centroid = 5, True, 1, 64
+        return means
+
+    if not (gpu and gpu.train(means := clustering(), vectors)):
+        (means := clustering()).train(vectors, faiss.IndexFlatIP(vectors.shape[1]))
+    return np.asarray(faiss.vector_to_array(means.centroids).reshape(count, -1))
 
 
 def tuned(filed: Filed, index: Any, path: Path) -> Filed:

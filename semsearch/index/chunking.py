@@ -15,7 +15,7 @@ TARGET_TOKENS = 256
 _FRAGMENT_TOKENS = 24
 _LONGEST_HEADING = 300
 _WINDOW = 500_000
-_CHARACTERS_PER_TOKEN = 16  # More means an unbroken string that the tokenizer gave up on.
+CHARACTERS_PER_TOKEN = 16  # More means an unbroken string that the tokenizer gave up on.
 _BOUNDARIES = [
     re.compile(r"\n[^\S\n]*\n"),
     re.compile(r"(?<=[.!?؟।])\s|(?<=[。！？])(?![」』”])"),
@@ -38,17 +38,6 @@ class Passage(NamedTuple):
     def with_context(self, text: str) -> str:
         """Return what is embedded for this passage of a document's text."""
         return self.context + text[self.start : self.end]
-
-
-class Chunked(NamedTuple):
-    """A document's passages, and the key under which each one's vector is stored."""
-
-    text: str
-    passages: list[Passage]
-    keys: list[bytes]
-
-    def inputs(self) -> list[str]:
-        return [passage.with_context(self.text) for passage in self.passages]
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,6 +78,11 @@ def chunk(extract: Extract, count: CountTokens, room: int) -> list[Passage]:
     ]
 
 
+def paragraphs(text: str) -> Iterator[str]:
+    """Yield what `chunk` has counted first, but for those that a heading cuts in two."""
+    return map(str.strip, _BOUNDARIES[0].split(text))
+
+
 def _sections(extract: Extract) -> Iterator[tuple[int, int, int, list[Heading]]]:
     """Yield the start, the start of the body, the end and the headings of each stretch no passage leaves.
 
@@ -127,7 +121,7 @@ def _windows(text: str, start: int, end: int) -> Iterator[tuple[int, int]]:
 
 def _context(trail: list[Heading], count: CountTokens, room: int) -> str:
     """Keep as many of the innermost headings as fit in an eighth of the model's room."""
-    titles = list(dict.fromkeys(heading.title[: room * _CHARACTERS_PER_TOKEN] for heading in trail))
+    titles = list(dict.fromkeys(heading.title[: room * CHARACTERS_PER_TOKEN] for heading in trail))
     while titles and count([context := " > ".join(titles) + "\n\n"])[0] > room // 8:
         titles.pop(0)
     return context if titles else ""
@@ -140,10 +134,10 @@ def _split(text: str, start: int, end: int, count: CountTokens, limit: int, leve
     else:
         cuts = [*range(start, end, max(1, min(limit, (end - start + 1) // 2))), end]
     places = [place for a, b in pairwise(cuts) if (place := _trimmed(text, a, b))]
-    longest = limit * _CHARACTERS_PER_TOKEN
+    longest = limit * CHARACTERS_PER_TOKEN
     counts = count([text[a:b] if b - a <= longest else "" for a, b in places])
     for number, ((a, b), tokens) in enumerate(zip(places, counts, strict=True)):
-        pieces = [_Span(a, b, max(tokens, (b - a) // _CHARACTERS_PER_TOKEN), level)]
+        pieces = [_Span(a, b, max(tokens, (b - a) // CHARACTERS_PER_TOKEN), level)]
         if (tokens > limit or b - a > longest) and b - a > 1:
             pieces = list(_split(text, a, b, count, limit, level + 1))
         first = pieces[0]

@@ -1,22 +1,23 @@
-"""Chunk documents and store their passages' vectors, committing every few seconds."""
+"""Embed passages and store their vectors, committing every few seconds."""
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
 
 from semsearch.encoding.encoder import Encoder
 from semsearch.index import store
-from semsearch.index.chunking import Chunked, chunk
+from semsearch.index.analysis import Analyser, Analysis
 from semsearch.index.database import transaction
-from semsearch.sources.document import Extract
+from semsearch.texts import in_groups
 
 COMMIT_SECONDS = 4.0
-_FIRST_BUDGET = 60_000  # Characters: about 60 passages, which is enough to be worth a GPU.
+_FIRST_BUDGET = 60_000  # Characters: about 60 passages, which is a few seconds on two cores.
+_LARGEST_BUDGET = 4_000_000
 
-Job = list[tuple[list[bytes], Future[np.ndarray]]]
+Job = list[tuple[Sequence[bytes], Future[np.ndarray]]]
 """Batches of keys, each with the vectors that are being made for it."""
 
 
@@ -28,31 +29,27 @@ class Embedder:
 
     def __init__(self, db: sqlite3.Connection, encoder: Encoder) -> None:
         self._db, self._encoder = db, encoder
-        self._room = encoder.room("document")
+        self.analyser = Analyser(
+            encoder.tokenizer, encoder.model.fingerprint, encoder.prompts["document"], encoder.room("document")
+        )
         self._thread = ThreadPoolExecutor(1)
         self._under_way: set[bytes] = set()
         self.embedded = 0
         self.budget = _FIRST_BUDGET
         """How many characters the model gets through between two commits."""
 
-    def chunk(self, extract: Extract) -> Chunked:
-        passages = chunk(extract, self._encoder.count_tokens, self._room)
-        fingerprint = self._encoder.model.fingerprint
-        keys = [store.digest((fingerprint + p.with_context(extract.text)).encode()) for p in passages]
-        return Chunked(extract.text, passages, keys)
-
-    def start(self, documents: Iterable[Chunked]) -> Job:
+    def start(self, documents: Iterable[tuple[str, Analysis]]) -> Job:
         """Begin on the vectors that are missing. Jobs must be finished in the order in which they were started."""
-        inputs = {key: text for each in documents for key, text in zip(each.keys, each.inputs(), strict=True)}
-        missing = [key for key in inputs if key not in self._under_way and not store.has_vector(self._db, key)]
-        self._under_way.update(missing)
-        job, start, size = [], 0, 0
-        for end, key in enumerate(missing, 1):
-            size += len(inputs[key])
-            if size >= 1.5 * self.budget or end == len(missing):
-                keys = missing[start:end]
-                job.append((keys, self._thread.submit(self._encode, [inputs[key] for key in keys], size)))
-                start, size = end, 0
+        missing = []
+        for text, analysis in documents:
+            for passage, key, ids in zip(analysis.passages, analysis.keys, analysis.ids, strict=True):
+                if key not in self._under_way and not store.has_vector(self._db, key):
+                    self._under_way.add(key)
+                    missing.append((key, passage.with_context(text), ids))
+        job: Job = []
+        for group in in_groups(missing, lambda each: len(each[1]), self.budget * 3 // 2):
+            keys, texts, own_ids = zip(*group, strict=True)
+            job.append((keys, self._thread.submit(self._encode, texts, own_ids)))
         return job
 
     def finish(self, job: Job, weight: float, advance: Callable[[float], object]) -> None:
@@ -72,10 +69,12 @@ class Embedder:
     def close(self) -> None:
         self._thread.shutdown(wait=False, cancel_futures=True)
 
-    def _encode(self, texts: list[str], size: int) -> np.ndarray:
-        started = time.perf_counter()
-        vectors = self._encoder.encode(texts, "document", progress=False)
+    def _encode(self, texts: Sequence[str], ids: Sequence[bytes]) -> np.ndarray:
+        started, size = time.perf_counter(), sum(map(len, texts))
+        vectors = self._encoder.encode(texts, "document", progress=False, ids=ids)
         vectors[~vectors.any(axis=1)] = vectors.shape[1] ** -0.5  # A stored vector of zeros would pass for damage.
         if 2 * size > self.budget:
-            self.budget = int(min(size * COMMIT_SECONDS / (time.perf_counter() - started), 8 * self.budget))
+            self.budget = int(
+                min(size * COMMIT_SECONDS / (time.perf_counter() - started), 8 * self.budget, _LARGEST_BUDGET)
+            )
         return vectors

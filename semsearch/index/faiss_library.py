@@ -7,6 +7,8 @@ from typing import Any
 
 from semsearch.errors import SemsearchError, first_line
 
+_QUERIES_A_THREAD = 16
+
 
 @cache
 def load_faiss() -> Any:
@@ -23,11 +25,11 @@ def load_faiss() -> Any:
 
 
 @contextmanager
-def one_thread() -> Iterator[None]:
-    """One query is too little work to share out, and idle OpenMP threads spin. The setting is the thread's own."""
+def threads_for(queries: int) -> Iterator[None]:
+    """A few queries are too little work to share out, and idle OpenMP threads spin. The setting is the thread's own."""
     faiss = load_faiss()
     threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)
+    faiss.omp_set_num_threads(max(1, min(threads, queries // _QUERIES_A_THREAD)))
     try:
         yield
     finally:

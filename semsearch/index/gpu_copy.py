@@ -1,7 +1,8 @@
-"""A copy of the vector file on the GPUs, made once searching has gone on long enough to repay it."""
+"""A copy of a vector file's rows on the GPUs, made once enough queries have come to repay it."""
 
 import threading
-from itertools import pairwise
+import weakref
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -11,62 +12,83 @@ from semsearch.index.faiss_library import load_faiss
 from semsearch.index.gpu import MOST_NEIGHBOURS, Gpu, find_gpu
 from semsearch.index.vector_file import BLOCK, Subset, VectorFile
 
-_SECONDS_A_ROW = 2e-6  # A rough cost of copying, beside the second that a GPU takes to start.
-_SPARE = 32  # Half precision on the GPU rounds the query too, so a few more rows are rescored.
+_FEWEST_QUERIES, _ROWS_A_QUERY = (
+    200,
+    2000,
+)  # The CPU answers so many while a GPU starts, and one while these are copied.
+_SHARD_ROWS = 2**17  # Each shard is filled by one `add`: a second would make FAISS allocate and copy all of it again.
+_SPARE = 8  # Half precision on the GPU rounds the query too, so a few more rows are rescored.
 
 
 class GpuCopy:
-    def __init__(self, file: VectorFile, device: Device) -> None:
-        self.cpu_seconds = 0.0
-        self._file, self._device = file, device
+    """FAISS's GPU indexes ignore selectors, so a filter gets a copy of its own rows."""
+
+    def __init__(self, file: VectorFile, device: Device, rows: np.ndarray | None = None) -> None:
+        self._file, self._device, self._rows = file, device, rows
+        self._size, self._asked = len(file.numbers if rows is None else rows), 0
         self._lock = threading.Lock()
         self._gpu: Gpu | None = None
-        self._shards: list[tuple[int, Any]] | None = None
-        """Each GPU's first row and its index. Empty if the CPU has to do."""
+        self._shards: list[Any] = []
 
-    def candidates(self, query: np.ndarray, count: int, alive: Subset | None) -> np.ndarray | None:
-        """Return rows among which the closest `count` are, or None to leave this query to the CPU."""
-        is_due = self.cpu_seconds > 1 + _SECONDS_A_ROW * len(self._file.numbers)
-        if self._shards is None and is_due and self._lock.acquire(blocking=False):  # Other threads go on meanwhile.
-            self._gpu = find_gpu(self._device)
-            self._shards = self._copy(self._gpu) if self._gpu else []
-        wanted = 2 * count + _SPARE
+    def candidates(self, queries: np.ndarray, count: int, alive: Subset | None = None) -> np.ndarray | None:
+        """Return for each query rows among which its closest `count` are, or None to leave them all to the CPU."""
+        self._asked += len(queries)
+        is_due = self._asked >= _FEWEST_QUERIES + self._size // _ROWS_A_QUERY
+        if is_due and self._lock.acquire(blocking=False):  # Other threads go on meanwhile.
+            self._copy()
+        wanted = count + _SPARE if alive is None else 2 * count + _SPARE
         if not (self._gpu and self._shards) or wanted > MOST_NEIGHBOURS:
             return None
-        parts = []
-        for start, index in self._shards:
-            if (found := self._gpu.attempt(index.search, query[None], wanted)) is None:
-                self._shards = []
-                return None
-            rows = start + found[1][0][found[1][0] >= 0]
-            parts.append(rows if alive is None else rows[(alive.bits[rows >> 3] >> (rows & 7)) & 1 == 1])
-        # A shard whose best are nearly all deleted may hold more that are not.
-        return np.concatenate(parts) if all(len(rows) >= count for rows in parts) else None
+        if (rows := self._gpu.attempt(self._search, queries, wanted)) is None:
+            self._gpu.attempt(self._shards.clear)
+            return None
+        is_found = rows >= 0
+        if self._rows is not None:
+            rows = self._rows[rows]
+        if alive is not None:
+            is_found &= (alive.bits[rows >> 3] >> (rows & 7)) & 1 == 1
+        if is_found.sum(axis=1).min() < min(count, self._size if alive is None else len(alive.rows)):
+            return None  # Nearly all of some query's best are deleted.
+        return np.where(is_found, rows, -1)
 
-    def _copy(self, gpu: Gpu) -> list[tuple[int, Any]]:
-        """Share the rows out: exact in half precision if they fit, else in the file's cells at a byte a dimension."""
-        bounds = np.linspace(0, len(self._file.numbers), gpu.count + 1).astype(int).tolist()
-        for layout in (self._flat, self._cells):
-            if shards := gpu.attempt(self._fill, gpu, layout(), bounds):
-                return list(shards)
-        return []
+    def _search(self, queries: np.ndarray, count: int) -> np.ndarray | None:
+        if not self._shards:  # Another thread has just given them up.
+            return None
+        best, start = load_faiss().ResultHeap(len(queries), count, keep_max=True), 0
+        for shard in self._shards:
+            scores, rows = shard.search(queries, count)
+            best.add_result(scores, np.where(rows < 0, -1, start + rows))
+            start += shard.ntotal
+        best.finalize()
+        return np.asarray(best.I)
 
-    def _fill(self, gpu: Gpu, empty: Any, bounds: list[int]) -> list[tuple[int, Any]]:
-        shards = []
-        for device, (start, end) in enumerate(pairwise(bounds)):
-            index = gpu.clone(empty, device)
-            for block in self._file.blocks(start, end):
-                index.add(block)
-            shards.append((start, index))
-        return shards
+    def _copy(self) -> None:
+        """Exact in half precision if the rows fit, else in the file's IVF lists at a byte a dimension."""
+        if not (self._size and (gpu := find_gpu(self._device))):
+            return
+        weakref.finalize(self, gpu.attempt, self._shards.clear).atexit = False  # Freeing needs the lock too.
+        for layout in (self._flat, self._lists) if self._file.filed.probes else (self._flat,):
+            if gpu.attempt(self._fill, gpu, layout()):
+                self._gpu = gpu
+                return
+
+    def _fill(self, gpu: Gpu, empty: Any) -> bool:
+        shards, size = [], min(_SHARD_ROWS, -(-self._size // len(gpu.devices)))
+        for start, device in zip(range(0, self._size, size), cycle(gpu.devices)):
+            part = slice(start, start + size)
+            shards.append(gpu.clone(empty, device))
+            shards[-1].add(self._file.vectors(part if self._rows is None else self._rows[part]))
+        self._shards += shards
+        return True
 
     def _flat(self) -> Any:
         return load_faiss().IndexFlatIP(self._file.index.d)
 
-    def _cells(self) -> Any:
+    def _lists(self) -> Any:
         faiss, own = load_faiss(), self._file.index
         index = faiss.index_factory(own.d, f"IVF{own.nlist},SQ8", faiss.METRIC_INNER_PRODUCT)
         index.quantizer.add(own.quantizer.reconstruct_n(0, own.nlist))
         index.train(self._file.vectors(slice(None, None, max(1, own.ntotal // BLOCK))))
-        index.nprobe = min(self._file.filed.probes, MOST_NEIGHBOURS)
+        # A filter's rows may all lie far from the query.
+        index.nprobe = min(self._file.filed.probes if self._rows is None else own.nlist, MOST_NEIGHBOURS)
         return index

@@ -2,9 +2,9 @@
 
 import json
 import sqlite3
-from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +12,7 @@ import numpy as np
 from semsearch.index import store
 from semsearch.index.copies import Originals
 from semsearch.index.fields import Allowed
+from semsearch.index.store import StoredPassage
 
 DIGITS = 6
 """Scores are rounded, so that ties are ties whichever routine computed them."""
@@ -47,81 +48,103 @@ class Limits:
     left_out: Collection[int] = ()
 
 
-class Scored(NamedTuple):
-    """Passages in any order."""
+class Ranking(NamedTuple):
+    """Passages by falling score."""
 
-    numbers: np.ndarray
-    scores: np.ndarray
-    cosines: np.ndarray | None
+    numbers: list[int]
+    scores: list[float]
+    similarities: Sequence[float | None]
+    unseen: float
+    """The highest score that a passage further down could have."""
+
+    @classmethod
+    def each_of(
+        cls,
+        numbers: np.ndarray,
+        scores: np.ndarray,
+        cosines: np.ndarray | None,
+        unseen: Iterable[float],
+        limits: Limits,
+    ) -> Iterator["Ranking"]:
+        """The arrays have a row for each query, best first."""
+        rounded = scores.astype(float).round(DIGITS)
+        # Stored in half precision, a vector's cosine with itself can come out just over 1.
+        shown = np.full(scores.shape, None) if cosines is None else cosines.astype(float).round(DIGITS).clip(max=1)
+        columns = [each.tolist() for each in (numbers, rounded, shown)]
+        is_kept = ~np.isin(numbers, list(limits.left_out)) if limits.left_out else np.ones(numbers.shape, bool)
+        if cosines is not None and limits.min_similarity is not None:
+            is_kept &= cosines >= limits.min_similarity
+        if not is_kept.all():
+            columns = [list(map(list, map(compress, column, is_kept))) for column in columns]
+        return map(cls, *columns, unseen)
 
 
-class Candidate(NamedTuple):
-    score: float
-    similarity: float | None
-    number: int
-    id: str
-    path: str
-    sketch: bytes | None
-
-    @property
-    def rank(self) -> tuple[float, str, int]:
-        return -self.score, self.id, self.number
+Candidate = tuple[float, float | None, StoredPassage]
+"""A passage with its score and similarity."""
 
 
-def ranked(db: sqlite3.Connection, scored: Scored, limits: Limits) -> Iterator[Candidate]:
-    """Yield the passages best first. Those that SQLite does not know, which the keywords may hold, drop out."""
-    order = np.argsort(-scored.scores)
-    if scored.cosines is not None and limits.min_similarity is not None:
-        order = order[scored.cosines[order] >= limits.min_similarity]
-    numbers, scores = scored.numbers[order].tolist(), scored.scores[order].astype(float).round(DIGITS).tolist()
-    cosines = [None] * len(order) if scored.cosines is None else scored.cosines[order].tolist()
-    start = 0
-    while start < len(numbers):
-        end = min(2 * start + limits.k, len(numbers))
-        while end < len(numbers) and scores[end] == scores[end - 1]:  # Ties break by id, so they are read together.
-            end += 1
-        rows = db.execute(
-            "SELECT key, passages.number, documents.id, documents.path, sketch FROM json_each(?) "
-            "JOIN passages ON passages.number = value JOIN documents ON documents.number = document",
-            [json.dumps(numbers[start:end])],
-        )
-        part = (
-            Candidate(scores[start + at], cosines[start + at], *row)
-            for at, *row in rows
-            if row[0] not in limits.left_out
-        )
-        yield from sorted(part, key=lambda candidate: candidate.rank)
-        start = end
+def rank(candidate: Candidate) -> tuple[float, str, int]:
+    """Ties break by id."""
+    return -candidate[0], candidate[2].id, candidate[2].number
+
+
+class Passages:
+    """The passages that one batch of queries looks at, each read from the store once."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+        self._read: dict[int, StoredPassage | None] = {}
+
+    def load(self, numbers: Iterable[int]) -> None:
+        if missing := sorted(set(numbers).difference(self._read)):
+            self._read |= dict.fromkeys(missing)
+            self._read.update((passage.number, passage) for passage in store.read_passages(self._db, missing))
+
+    def ranked(self, ranking: Ranking, k: int) -> Iterator[Candidate]:
+        """Yield a ranking's passages. Those that SQLite does not know, which the keywords may hold, drop out."""
+        numbers, scores, similarities, _ = ranking
+        start = 0
+        while start < len(numbers):
+            end = min(2 * start + k, len(numbers))
+            while end < len(numbers) and scores[end] == scores[end - 1]:  # Ties are read together, to be sorted.
+                end += 1
+            self.load(numbers[start:end])
+            found = zip(
+                scores[start:end], similarities[start:end], map(self._read.get, numbers[start:end]), strict=True
+            )
+            part: list[Any] = [candidate for candidate in found if candidate[2]]
+            yield from part if len(set(scores[start:end])) == end - start else sorted(part, key=rank)
+            start = end
+
+    def hits(self, candidates: Iterable[Candidate]) -> list[Hit]:
+        return [
+            Hit(
+                p.id, score, similarity, self.text(p), p.path, p.line, p.page, p.heading, p.start, p.end,
+                {} if p.metadata == "{}" else json.loads(p.metadata),
+            )
+            for score, similarity, p in candidates
+        ]  # fmt: skip
+
+    def text(self, passage: StoredPassage) -> str:
+        return passage.text or store.read_text(self._db, passage.document, passage.byte_start, passage.byte_end)
 
 
 def choose(candidates: Iterable[Candidate], limits: Limits) -> list[Candidate]:
     """Take the first k. A better hit's copy in another format comes only after everything else."""
     chosen: list[Candidate] = []
     copies: list[Candidate] = []
-    originals = Originals()
-    counts: Counter[str] = Counter()
+    originals, k, most = Originals(), limits.k, limits.per_document
+    counts: dict[int, int] = {}
     for candidate in candidates:
-        counts[candidate.id] += 1
-        if 0 < limits.per_document < counts[candidate.id]:
+        passage = candidate[2]
+        counts[passage.document] = count = counts.get(passage.document, 0) + 1
+        if 0 < most < count:
             continue
-        if candidate.sketch and originals.is_copy(candidate.path, candidate.sketch):
+        if passage.sketch and originals.is_copy(passage.path or "", passage.sketch):
             copies.append(candidate)
             continue
         chosen.append(candidate)
-        if len(chosen) == limits.k:
+        if len(chosen) == k:
             return chosen
-    drop = max(0, copies[0].score - chosen[-1].score) + 10**-DIGITS if copies else 0
-    return [*chosen, *(copy._replace(score=round(copy.score - drop, DIGITS)) for copy in copies)][: limits.k]
-
-
-def read_hit(db: sqlite3.Connection, candidate: Candidate) -> Hit:
-    document, byte_start, byte_end, line, page, heading, start, end, metadata = db.execute(
-        "SELECT document, byte_start, byte_end, line, page, heading, start, end, metadata FROM passages "
-        "JOIN documents ON documents.number = document WHERE passages.number = ?",
-        [candidate.number],
-    ).fetchone()
-    text = store.read_text(db, document, byte_start, byte_end)
-    # Stored in half precision, a vector's cosine with itself can come out just over 1.
-    similarity = None if candidate.similarity is None else min(1.0, round(candidate.similarity, DIGITS))
-    place = candidate.path, line, page, heading, start, end
-    return Hit(candidate.id, candidate.score, similarity, text, *place, json.loads(metadata))
+    drop = max(0, copies[0][0] - chosen[-1][0]) + 10**-DIGITS if copies else 0
+    return [*chosen, *((round(score - drop, DIGITS), similarity, own) for score, similarity, own in copies)][:k]

@@ -210,10 +210,7 @@ class Index:
             if rows is None and mode != "keyword":
                 rows = self._models.encoder(state).encode(queries, "query")
             limits = Limits(k, per_document if state.documents > 1 else 0, min_similarity, allowed)
-            return [
-                search(snapshot, query, None if rows is None else rows[row], limits, reranker)
-                for row, query in enumerate(queries)
-            ]
+            return search(snapshot, queries, rows, limits, reranker)
 
         return self._snapshots.read(answer, vectors=mode != "keyword", keywords=mode != "dense")
 

@@ -6,6 +6,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from operator import itemgetter
 from pathlib import Path
 
 import tantivy
@@ -18,6 +19,7 @@ from semsearch.index.damage import DerivedFileError, MappedFiles, verified_segme
 from semsearch.index.fields import Allowed
 from semsearch.index.folder import fresh_name
 from semsearch.index.state import State
+from semsearch.parallel import spread
 
 _RARE = 3  # A code in no more passages than this is taken to name them.
 _FEW_DELETED = 200
@@ -107,13 +109,14 @@ class KeywordWriter:
         self._index = index
         self._writer: tantivy.IndexWriter | None = None
 
-    def add(self, passages: Iterable[tuple[int, str]]) -> None:
+    def add(self, passages: Iterable[tuple[int, tuple[str, str]]]) -> None:
+        """Each comes with its number and its `keyword_fields`."""
         with self._writing() as writer:
-            for number, text in passages:
+            for number, (words, symbols) in passages:
                 document = tantivy.Document()
                 document.add_integer("number", number)
-                document.add_text("terms", terms.document_terms(text))
-                document.add_text("symbols", " ".join(terms.symbols(text)))
+                document.add_text("terms", words)
+                document.add_text("symbols", symbols)
                 writer.add_document(document)
 
     def delete(self, numbers: list[int], from_number: int | None = None) -> None:
@@ -199,7 +202,8 @@ def build_keywords(db: sqlite3.Connection, path: Path | None) -> tantivy.Index:
     """Index every stored passage: into a new folder, or with no path, in memory."""
     index = _new_index(path)
     writer = KeywordWriter(index)
-    writer.add(store.read_passage_texts(db))
+    passages = spread(terms.keyword_fields, store.read_passage_texts(db), itemgetter(1), lambda row: len(row[1]))
+    writer.add((number, fields) for (number, _), fields in passages)
     writer.commit()
     writer.close()
     index.reload()

@@ -68,5 +68,5 @@ class ModelLoader:
 
         with self._reranker_lock:
             if name not in self._rerankers:
-                self._rerankers[name] = Reranker(name, self._trust_remote_code)
+                self._rerankers[name] = Reranker(name, self.hardware, self._trust_remote_code)
             return self._rerankers[name]

@@ -1,20 +1,17 @@
 """Documents, passages and vectors as rows. The caller holds the transaction."""
 
-import hashlib
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from semsearch.errors import SemsearchError
-from semsearch.index.chunking import Chunked
-from semsearch.index.copies import sketch
+from semsearch.index.analysis import Analysis, digest
 from semsearch.index.damage import GarbledError
 from semsearch.index.fields import field_rows
-from semsearch.index.languages import guess_language
 from semsearch.sources.document import Document, Extract, Heading, Layout, valid_unicode
 from semsearch.sources.limits import NESTING
 from semsearch.sources.tables import plain
@@ -22,9 +19,10 @@ from semsearch.sources.tables import plain
 IN_LIST = "IN (SELECT value FROM json_each(?))"
 """Matches a JSON array given as one argument, which unlike a row of placeholders has no length limit."""
 _NO_LAYOUT = "[[],[],[]]"
+_SHORT_BYTES = 8192
 
 
-@dataclass(slots=True)
+@dataclass
 class Entry:
     """A document on its way into the store."""
 
@@ -55,31 +53,35 @@ class Entry:
         return digest(f"{self.path}\0{self.metadata}\0{self.layout}\0{self.extract.text}".encode())
 
 
-def digest(data: bytes) -> bytes:
-    return hashlib.sha256(data).digest()[:16]
+class StoredPassage(NamedTuple):
+    """A passage, with what a hit shows of its document."""
+
+    number: int
+    document: int
+    id: str
+    path: str | None
+    sketch: bytes | None
+    metadata: str
+    line: int | None
+    page: int | None
+    heading: str | None
+    start: int
+    end: int
+    byte_start: int
+    byte_end: int
+    text: str | None
+    """None in a long document, which would have to be loaded whole. `read_text` reads only the passage."""
 
 
-def insert_documents(db: sqlite3.Connection, entries: Sequence[Entry], first: int) -> range:
+def insert_documents(
+    db: sqlite3.Connection, entries: Sequence[Entry], analyses: Sequence[Analysis], first: int
+) -> range:
     """Number them from their first passage's number on, so that a document's number too is never reused."""
-    db.executemany(
-        "INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        (
-            (
-                number,
-                e.id,
-                e.source,
-                e.file,
-                e.path,
-                e.digest if e.source else None,
-                sketch(text) if e.is_whole_file else None,
-                e.metadata,
-                e.layout,
-                text,
-            )
-            for number, e in enumerate(entries, first)
-            for text in [e.extract.text]
-        ),
+    rows = (
+        (number, e.id, e.source, e.file, e.path, e.source and e.digest, a.sketch, e.metadata, e.layout, e.extract.text)
+        for number, (e, a) in enumerate(zip(entries, analyses, strict=True), first)
     )
+    db.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
     db.executemany(
         "INSERT INTO fields VALUES (?, ?, ?, ?)",
         (
@@ -92,7 +94,7 @@ def insert_documents(db: sqlite3.Connection, entries: Sequence[Entry], first: in
     return range(first, first + len(entries))
 
 
-def insert_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Chunked]], first: int) -> int:
+def insert_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Analysis]], first: int) -> int:
     """Number the passages from `first` on, and count them. The vectors under their keys are stored already."""
     rows = (row for number, document in documents for row in _passage_rows(number, document))
     return db.executemany(
@@ -101,14 +103,9 @@ def insert_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Chunk
     ).rowcount
 
 
-def _passage_rows(number: int, document: Chunked) -> Iterator[tuple[Any, ...]]:
-    at = byte_end = 0
-    for passage, key in zip(document.passages, document.keys, strict=True):
-        own_text = document.text[passage.start : passage.end]
-        byte_start = byte_end + len(document.text[at : passage.start].encode())
-        at, byte_end = passage.end, byte_start + len(own_text.encode())
-        place = (passage.start, passage.end, byte_start, byte_end, passage.line, passage.page)
-        yield number, key, *place, guess_language(own_text), passage.heading, passage.context
+def _passage_rows(number: int, analysis: Analysis) -> Iterator[tuple[Any, ...]]:
+    for p, (byte_start, byte_end, language), key in zip(analysis.passages, analysis.places, analysis.keys, strict=True):
+        yield number, key, p.start, p.end, byte_start, byte_end, p.line, p.page, language, p.heading, p.context
 
 
 def delete_passages(db: sqlite3.Connection, documents: Sequence[int]) -> list[int]:
@@ -169,6 +166,19 @@ def read_halves(db: sqlite3.Connection, start: int) -> Iterator[tuple[np.ndarray
     while rows := cursor.fetchmany(4096):
         numbers, blobs = zip(*rows, strict=True)
         yield np.array(numbers, dtype=np.int64), np.frombuffer(b"".join(blobs), dtype="<f2").reshape(len(rows), -1)
+
+
+def read_passages(db: sqlite3.Connection, numbers: list[int]) -> Iterator[StoredPassage]:
+    """A document's passages have consecutive numbers, so one that ends early is short unless it has many more."""
+    rows = db.execute(
+        "SELECT own.number, document, documents.id, documents.path, sketch, metadata, line, page, heading, start, end, "
+        "byte_start, byte_end, CASE WHEN byte_end < ?2 "
+        "AND document IS NOT (SELECT document FROM passages WHERE number = own.number + 4) "
+        "THEN CAST(substr(CAST(text AS BLOB), byte_start + 1, byte_end - byte_start) AS TEXT) END "
+        "FROM json_each(?1) JOIN passages own ON own.number = value JOIN documents ON documents.number = document",
+        [json.dumps(numbers), _SHORT_BYTES],
+    )
+    return map(StoredPassage._make, rows)
 
 
 def read_text(db: sqlite3.Connection, document: int, byte_start: int, byte_end: int) -> str:

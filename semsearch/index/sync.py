@@ -4,9 +4,11 @@ import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
+from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,8 +18,9 @@ from semsearch.index.database import create_tables
 from semsearch.index.registry import Options, Skipped, Source, resolve_sources
 from semsearch.index.store import Entry
 from semsearch.index.writer import Change, Delete, Note, Put
+from semsearch.parallel import spread
 from semsearch.sources.document import Extract, UnreadableError, valid_unicode
-from semsearch.sources.formats import UNSUPPORTED, Part, is_supported, read_parts
+from semsearch.sources.formats import UNSUPPORTED, Part, is_supported, may_be_table, read_documents, read_parts
 from semsearch.sources.rows import Columns, RowIds
 from semsearch.sources.spool import spooled
 from semsearch.sources.walk import walk
@@ -49,10 +52,21 @@ class _File(NamedTuple):
     """Changes whenever the file does. None where that cannot be promised."""
 
 
+class _Contents(NamedTuple):
+    entries: Collection[Entry]
+    ids: dict[str, str]
+    """Each with the name of its file."""
+    skipped: list[Skipped]
+
+
+_checked: ContextVar[dict[tuple[str, _File], _Contents]] = ContextVar("checked")
+"""The lone files that `checked_sources` has read, by their source's name."""
+
+
 def plan(db: sqlite3.Connection, sources: list[Source], report: SyncReport) -> list["SourceSync"]:
     """Check all the sources, against the index and against each other."""
     syncs = [SourceSync(db, source, report) for source in sources]
-    read_anew = {sync.source.name for sync in syncs if sync.lone_entries}  # These give up the ids that they lack now.
+    read_anew = {sync.source.name for sync in syncs if sync.lone}  # These give up the ids that they lack now.
     for sync in syncs:
         sync.refuse_taken_ids(sync.ids, read_anew)
     claims: dict[str, SourceSync] = {}
@@ -82,11 +96,18 @@ def preview_new(sources: Sequence[str | os.PathLike[str]], options: Options) -> 
         return preview(db, sources, options)
 
 
-def check_sources(sources: Sequence[str | os.PathLike[str]], options: Options) -> None:
-    """Raise what a first sync of these sources would be refused for."""
+@contextmanager
+def checked_sources(sources: Sequence[str | os.PathLike[str]], options: Options) -> Iterator[None]:
+    """Raise what a first sync of these sources would be refused for. Inside, that sync need not read a table again."""
     with closing(sqlite3.connect(":memory:")) as db:
         create_tables(db)
-        plan(db, resolve_sources(db, sources, options), SyncReport())
+        syncs = plan(db, resolve_sources(db, sources, options), SyncReport())
+    token = _checked.set({(sync.source.name, sync.stale[0]): sync.lone for sync in syncs if sync.lone})
+    del syncs
+    try:
+        yield
+    finally:
+        _checked.reset(token)
 
 
 class SourceSync:
@@ -102,33 +123,36 @@ class SourceSync:
         self._is_remote = source.path is None
         self._is_folder = bool(source.path and source.path.is_dir())
         self._files = self._list_folder() if self._is_folder else [self._file("", source.location)]
-        self._stale = [file for file in self._files if not file.stamp or file.stamp != self._stamps.get(file.name)]
-        self.lone_entries: Collection[Entry] = []
-        self.ids = {self._path(file.name): file.name for file in self._stale}
+        self.stale = [file for file in self._files if not file.stamp or file.stamp != self._stamps.get(file.name)]
+        self.lone: _Contents | None = None
+        self.ids = {self._path(file.name): file.name for file in self.stale}
         """Those that are known before the sync begins, each with its file."""
-        if self._stale and not self._is_folder:
-            self.lone_entries = self._read(self._stale[0])
-            if not self.lone_entries:
+        if self.stale and not self._is_folder:
+            self.lone = _checked.get({}).pop((source.name, self.stale[0]), None) or self._read(self.stale[0])
+            if not self.lone.entries:
                 raise self._empty("has no text")
-            self.ids = {entry.id: "" for entry in self.lone_entries}
-        self.work = sum(file.size for file in self._stale)
+            self.ids = self.lone.ids
+        self.work = sum(file.size for file in self.stale)
         """The bytes to be read."""
 
     def changes(self) -> Iterator[Change]:
-        stale = {file.name for file in self._stale}
+        stale = {file.name for file in self.stale}
         self._report.unchanged += sum(self._counts.get(f.name, 0) for f in self._files if f.name not in stale)
         refused = []
         yield self.source.remember()
-        for file in self._stale:
+        for file, whole in spread(read_documents, self.stale, self._document_at, attrgetter("size")):
             try:
-                entries = self._read(file) if self._is_folder else self.lone_entries
+                if isinstance(whole, UnreadableError):
+                    raise whole
+                contents = self.lone or self._read(file, whole)
             except UnreadableError as error:
                 self._skipped.append(Skipped(self._path(file.name), error.reason))
                 self._report.unchanged += self._counts.get(file.name, 0)
                 if file.stamp and not error.may_pass:
                     refused.append(self._stamped(file))
             else:
-                yield from self._update(file, entries)
+                self._skipped += contents.skipped
+                yield from self._update(file, contents.entries)
         for name in sorted({*self._counts, *self._stamps} - {file.name for file in self._files}):
             if any(name == place or name.startswith(f"{place}/") for place in self._unreadable):
                 self._report.unchanged += self._counts.get(name, 0)
@@ -156,19 +180,19 @@ class SourceSync:
         rows = self._db.execute("SELECT id, number, digest FROM documents WHERE source = ? AND file = ?", key)
         stored = {id: (number, digest) for id, number, digest in rows}
         yield Note("DELETE FROM files WHERE source = ? AND name = ?", key)
-        changed, added = set(), 0
-        for entry in entries:
-            _, digest = stored.pop(entry.id, (0, None))
-            added += digest is None
-            if entry.digest != digest:
-                changed.add(entry.id)
+        same, earlier = set(), len(stored)
+        for entry in entries if stored else ():
+            if (found := stored.pop(entry.id, None)) and found[1] == entry.digest:
+                same.add(entry.id)
+        changed, added = len(entries) - len(same), len(entries) - (earlier - len(stored))
         gone = [number for number, _ in stored.values()]
         self._report.added += added
-        self._report.updated += len(changed) - added
-        self._report.unchanged += len(entries) - len(changed)
+        self._report.updated += changed - added
+        self._report.unchanged += len(same)
         self._report.removed += len(gone)
         yield Delete(gone)
-        yield from (Put(entry, weight=file.size / len(changed)) for entry in entries if entry.id in changed)
+        if changed:
+            yield from (Put(entry, weight=file.size / changed) for entry in entries if entry.id not in same)
         if file.stamp:
             yield self._stamped(file)
 
@@ -210,29 +234,36 @@ class SourceSync:
             stamp += ascii((list(options.text or ()), options.id, options.name))
         return _File(name, location, status.st_size, stamp if is_settled else None)
 
-    def _read(self, file: _File) -> Collection[Entry]:
+    def _document_at(self, file: _File) -> str | None:
+        """A folder's documents are read ahead, on all cores. A table is a stream, and is read when its turn comes."""
+        return file.location if self._is_folder and not may_be_table(file.name) else None
+
+    def _read(self, file: _File, whole: Extract | None = None) -> _Contents:
+        """`whole` is what has been read ahead of a file that is one document."""
         path = self._path(file.name)
         columns = Columns(self._columns.text) if self._is_folder else self._columns
         blank, rows = [], RowIds(file.location)
 
         def read() -> Iterator[Entry]:
-            for part in read_parts(Path(file.location) if self.source.path else file.location, columns):
+            location = Path(file.location) if self.source.path else file.location
+            for part in [Part(whole)] if whole else read_parts(location, columns):
                 if part.extract.text.strip():
                     rows.claim(id := self._id(part, path, file), part.row or 0)
                     yield Entry(id, part.extract.cleaned(), self.source.name, file.name, path, part.row is None)
                 else:
                     blank.append(part.row)
 
-        entries = spooled(read())
+        entries, skipped = spooled(read()), []
         if not entries:
-            self._skipped.append(Skipped(path, "it has no text"))
+            skipped.append(Skipped(path, "it has no text"))
         elif blank:
-            self._skipped.append(Skipped(path, f"no text in {len(blank)} of its rows ({first_few(blank)})"))
+            skipped.append(Skipped(path, f"no text in {len(blank)} of its rows ({first_few(blank)})"))
         elif len(entries) == 1 and (scans := _blank_pages(next(iter(entries)).extract)):
-            self._skipped.append(Skipped(path, f"no text on {scans} of its pages; if they are scans, run OCR on them"))
+            skipped.append(Skipped(path, f"no text on {scans} of its pages; if they are scans, run OCR on them"))
+        ids = dict.fromkeys(rows, file.name)
         if self._is_folder:
-            self.refuse_taken_ids(dict.fromkeys(rows, file.name))
-        return entries
+            self.refuse_taken_ids(ids)
+        return _Contents(entries, ids, skipped)
 
     def _id(self, part: Part, path: str, file: _File) -> str:
         if part.row is None:

@@ -2,6 +2,7 @@
 
 import operator
 import re
+import string
 import threading
 import unicodedata
 from collections.abc import Iterator, Sequence
@@ -25,6 +26,7 @@ _POSSESSIVE = re.compile("['’][sS]$")
 _CAMEL = regex.compile(r"(?<=\p{Ll}{2})(?=\p{Lu}\p{Ll})")
 _CODE = regex.compile(r"\d.*\p{L}|\p{L}.*\d|\d{4}.*\d|\d\.\d+\.\d|_")
 _SYMBOLS = regex.compile(r"[\p{P}\p{S}]{1,3}")
+_WITHOUT_PLAIN_WORDS = bytes.maketrans((string.ascii_letters + string.digits).encode(), b" " * 62)
 # Accents on Latin and Greek letters, and the vowel marks that Arabic and Hebrew mostly leave out.
 _OPTIONAL_MARKS = regex.compile(r"(?<=[\p{Latin}\p{Greek}])\p{Mn}+|[\u0591-\u05c7\u064b-\u065f\u0670]")
 _SAME_LETTERS = str.maketrans("يىكةۀё’", "ییکههе'", "\u00ad\u0640\u200c\u200d")
@@ -58,6 +60,11 @@ class _TermsByPiece(dict[str, str]):
 _terms_of = _TermsByPiece().__getitem__
 
 
+def keyword_fields(texts: list[str]) -> list[tuple[str, str]]:
+    """Return what the keyword index holds of each passage: its terms and its symbols."""
+    return [(document_terms(text), " ".join(symbols(text))) for text in texts]
+
+
 def document_terms(text: str) -> str:
     """Return every term, with spaces between. Stop words stay, so that a query of nothing else finds them."""
     return " ".join(map(_terms_of, text.split()))
@@ -65,7 +72,8 @@ def document_terms(text: str) -> str:
 
 def symbols(text: str) -> set[str]:
     """Return the punctuation and signs, such as `=>`, which serve a query that has no words."""
-    runs = set(_SYMBOLS.findall(text))
+    stretches = set(text.encode().translate(_WITHOUT_PLAIN_WORDS).split())  # The regex is slow, so it sees only these.
+    runs = set(_SYMBOLS.findall(b" ".join(stretches).decode()))
     return runs.union(*runs)
 
 

@@ -2,7 +2,7 @@
 
 import os
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cache
@@ -11,24 +11,23 @@ from typing import Any
 
 import numpy as np
 
-from semsearch.encoding.devices import CORES
 from semsearch.index.damage import DerivedFileError, MappedFiles, checksum
-from semsearch.index.faiss_library import load_faiss, one_thread
+from semsearch.index.faiss_library import load_faiss, threads_for
 from semsearch.index.state import Filed
+from semsearch.processes import CORES
 
 BLOCK = 16_384
 STRETCH = 2
 """Among unit vectors, the distance from a query of any length ranks as the cosine does. The errors of
 the 4-bit codes disturb it least at about this length, and far less than they do the inner product."""
 FEWEST_RESCORED = 64
-_SCORED_DIRECTLY = 4000  # A filter that lets through no more rows than this needs no index.
+SCORED_DIRECTLY = 4000  # A filter that lets through no more rows than this needs no index.
+_FEW_QUERIES = 8  # For more, it pays to widen an exact file and take a matrix product.
+_RESCORED_AT_ONCE = 1024  # These rows stay in the processor's cache.
 _TUNED_DEPTH = 100
 _READ_ROWS = 5000
 _FEWEST_PROBES = 4  # However close its best cell is, a query looks into one in this many of the tuned number.
 _BYTES_A_THREAD = 6_000_000  # One core scans this in a millisecond, which is worth starting a thread for.
-
-Found = tuple[np.ndarray, np.ndarray]
-"""Rows of the file and their cosines, in no order."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +56,6 @@ class VectorFile:
         self.numbers: np.ndarray = faiss.vector_to_array(self._owner.id_map)
         if filed.probes:
             self._centres = self.index.quantizer.reconstruct_n(0, self.index.nlist)
-            self._zeros = np.zeros(self.index.nlist, np.float32)
         self.mapped = MappedFiles([folder / filed.index, folder / filed.halves])
         try:
             self._halves = map_halves(folder / filed.halves, filed.count, dimension)
@@ -74,39 +72,41 @@ class VectorFile:
             raise DerivedFileError
         return vectors
 
-    def blocks(self, start: int, end: int) -> Iterator[np.ndarray]:
-        return (self.vectors(slice(at, min(at + BLOCK, end))) for at in range(start, end, BLOCK))
-
-    def nearest(self, query: np.ndarray, count: int, subset: Subset | None = None) -> Found:
-        """Return at least `count` rows if there are that many, among them the closest. The cosines are exact."""
-        if subset and len(subset.rows) <= _SCORED_DIRECTLY:
-            return self.scored(subset.rows, query)
+    def candidates(self, queries: np.ndarray, count: int, subset: Subset | None = None) -> np.ndarray:
+        """Return for each query at least `count` rows if there are that many, among them the closest. -1 pads."""
         count = min(count, len(subset.rows) if subset else len(self.numbers))
+        if not self.filed.probes and len(queries) > _FEW_QUERIES and not subset:
+            return closest(queries, self.vectors(slice(None)), count)
+        if subset and (len(subset.rows) <= SCORED_DIRECTLY or (not self.filed.probes and len(queries) > _FEW_QUERIES)):
+            return np.asarray(subset.rows[closest(queries, self.vectors(subset.rows), count)])
         if not self.filed.probes:
-            return self.scored(self._exact(query, count, subset), query)
+            options = load_faiss().SearchParameters(sel=subset and subset.selector)
+            with threads_for(len(queries)):
+                return np.asarray(self.index.search(queries, count, params=options)[1])
+        return self._approximate(queries, count, subset)
+
+    def _approximate(self, queries: np.ndarray, count: int, subset: Subset | None) -> np.ndarray:
         deeper = max(1, count / _TUNED_DEPTH)
         wanted = min(max(2 * count, round(self.filed.rescored * deeper)), len(self.numbers))
-        closeness = cosines(self._centres, query)
+        closeness = np.array([cosines(self._centres, query) for query in queries])
         cells = np.argsort(-closeness)
-        probes = len(cells) if subset and subset.is_filter else self._probes(closeness)
-        distances, rows = self._scan(query, wanted, cells[: round(probes * deeper)], subset)
-        if len(rows) < count:
-            distances, rows = self._scan(query, wanted, cells, subset)
-        if len(rows) > count:  # Only the better half of what a search asks for is likely to become hits.
-            fewest = min(len(rows) - 1, max(count, FEWEST_RESCORED))
-            bar = max(distances[fewest], distances[min(count, max(10, count // 2))] + self.filed.margin)
-            rows = rows[distances <= bar][:wanted]
-        return self.scored(rows, query)
+        probes = np.full(len(queries), cells.shape[1]) if subset and subset.is_filter else self._probes(closeness)
+        is_probed = np.arange(cells.shape[1]) < (probes * deeper).round()[:, None]
+        distances, rows = self._scan(queries, wanted, np.where(is_probed, cells, -1)[:, is_probed.any(axis=0)], subset)
+        if len(short := np.flatnonzero(rows[:, count - 1] < 0)):
+            distances[short], rows[short] = self._scan(queries[short], wanted, cells[short], subset)
+        # Only the better half of what a search asks for is likely to become hits.
+        fewest, tenth = (min(wanted - 1, at) for at in (max(count, FEWEST_RESCORED), min(count, max(10, count // 2))))
+        is_kept = distances <= np.maximum(distances[:, fewest], distances[:, tenth] + self.filed.margin)[:, None]
+        # Which of the rows that tie for the last place were returned depends on the batch, so none of them counts.
+        is_kept &= (distances < distances[:, -1:]) | (distances[:, count - 1 : count] == distances[:, -1:])
+        return np.asarray(np.where(is_kept, rows, -1)[:, is_kept.any(axis=0)])
 
-    def scored(self, rows: np.ndarray, query: np.ndarray) -> Found:
-        parts = [cosines(self.vectors(rows[at : at + BLOCK]), query) for at in range(0, len(rows) or 1, BLOCK)]
-        return rows, np.concatenate(parts)
-
-    def _probes(self, closeness: np.ndarray) -> int:
-        best, most = closeness.max(), self.filed.probes
-        if best < self.filed.remote:
-            return len(closeness)
-        return min(most, max(most // _FEWEST_PROBES, int((closeness >= best - self.filed.reach).sum())))
+    def _probes(self, closeness: np.ndarray) -> np.ndarray:
+        best, most = closeness.max(axis=1), self.filed.probes
+        within_reach = (closeness >= best[:, None] - self.filed.reach).sum(axis=1)
+        usual = within_reach.clip(most // _FEWEST_PROBES, most)
+        return np.asarray(np.where(best < self.filed.remote, closeness.shape[1], usual))
 
     def _rows(self, rows: np.ndarray | slice) -> np.ndarray:
         """Touching one mapped row can bring megabytes into the process, which only many searches repay."""
@@ -117,27 +117,22 @@ class VectorFile:
         data = b"".join(os.pread(self._descriptor, size, size * row).ljust(size, b"\0") for row in rows.tolist())
         return np.frombuffer(data, "<f2").reshape(len(rows), -1)
 
-    def _exact(self, query: np.ndarray, count: int, subset: Subset | None) -> np.ndarray:
-        options = load_faiss().SearchParameters(sel=subset and subset.selector)
-        with one_thread():
-            _, [rows] = self.index.search(query[None], count, params=options)
-        return np.asarray(rows[rows >= 0])
-
     def _scan(
-        self, query: np.ndarray, count: int, cells: np.ndarray, subset: Subset | None
+        self, queries: np.ndarray, count: int, cells: np.ndarray, subset: Subset | None
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Return the codes' distances and their rows, closest first. In a long scan, cores share out the cells."""
-        faiss, stretched = load_faiss(), (STRETCH * query).astype(np.float32)
-        size = self.index.ntotal * self.index.code_size * len(cells) / self.index.nlist
-        parts = max(1, min(CORES, 8, len(cells), int(size / _BYTES_A_THREAD)))
-        distances, rows = np.empty((parts, count), np.float32), np.empty((parts, count), np.int64)
+        """Return the codes' distances and their rows, closest first. Cores share out the cells of one long scan."""
+        faiss, stretched = load_faiss(), (STRETCH * queries).astype(np.float32)
+        size = self.index.ntotal * self.index.code_size * cells.shape[1] / self.index.nlist
+        parts = max(1, min(CORES // len(queries), 8, cells.shape[1], int(size / _BYTES_A_THREAD)))
+        distances, rows = (np.empty((parts, len(queries), count), kind) for kind in (np.float32, np.int64))
 
         def scan(part: int) -> None:
-            own = cells[part::parts].astype(np.int64)
-            options = faiss.SearchParametersIVF(nprobe=len(own), sel=subset and subset.selector)
-            x, probed, unused, *found = map(faiss.swig_ptr, (stretched, own, self._zeros, distances[part], rows[part]))
-            with one_thread():
-                self.index.search_preassigned_c(1, x, count, probed, unused, *found, False, options)
+            own = np.ascontiguousarray(cells[:, part::parts], np.int64)
+            options = faiss.SearchParametersIVF(nprobe=own.shape[1], sel=subset and subset.selector)
+            arrays = stretched, own, np.zeros(own.shape, np.float32), distances[part], rows[part]
+            x, probed, unused, *found = map(faiss.swig_ptr, arrays)
+            with threads_for(len(queries)):
+                self.index.search_preassigned_c(len(queries), x, count, probed, unused, *found, False, options)
 
         if parts == 1:
             scan(0)
@@ -146,9 +141,33 @@ class VectorFile:
                 others = threads.map(scan, range(1, parts))
                 scan(0)
                 list(others)
-        distances, rows = distances[rows >= 0], rows[rows >= 0]
-        order = np.argsort(distances, kind="stable")
-        return distances[order], rows[order]
+        distances, rows = np.hstack(list(np.where(rows < 0, np.inf, distances))), np.hstack(list(rows))
+        order = np.argsort(distances, kind="stable")[:, :count]
+        return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
+
+
+def closest(queries: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
+    """Return the places of each query's `count` closest vectors, or of all if there are no more."""
+    if len(vectors) <= count:
+        return np.broadcast_to(np.arange(len(vectors)), (len(queries), len(vectors)))
+    faiss = load_faiss()
+    with threads_for(len(queries)):
+        return np.asarray(faiss.knn(queries, vectors, count, faiss.METRIC_INNER_PRODUCT)[1])
+
+
+def rescored(queries: np.ndarray, rows: np.ndarray, vectors: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+    """Return each query's exact cosine with each of its rows, which is the same in any batch. -1 gets -inf."""
+    is_row, scores = rows >= 0, np.full(rows.shape, -np.inf, np.float32)
+    wanted, ends = rows[is_row], np.cumsum(is_row.sum(axis=1)).tolist()
+    found, query = np.empty(len(wanted), np.float32), 0
+    for first in range(0, len(wanted), _RESCORED_AT_ONCE):
+        block, at = vectors(wanted[first : first + _RESCORED_AT_ONCE]), first
+        while at < first + len(block):
+            end = min(ends[query], first + len(block))
+            found[at:end] = cosines(block[at - first : end - first], queries[query])
+            at, query = end, query + (end == ends[query])
+    scores[is_row] = found
+    return scores
 
 
 def cosines(vectors: np.ndarray, query: np.ndarray) -> np.ndarray:

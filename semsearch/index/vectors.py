@@ -3,7 +3,6 @@
 import ctypes
 import sqlite3
 import sys
-import time
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,7 @@ from semsearch.index import store
 from semsearch.index.fields import Allowed
 from semsearch.index.gpu_copy import GpuCopy
 from semsearch.index.state import State
-from semsearch.index.vector_file import Found, Subset, VectorFile, cosines, widen
+from semsearch.index.vector_file import SCORED_DIRECTLY, Subset, VectorFile, closest, rescored, widen
 
 
 class VectorView:
@@ -22,6 +21,7 @@ class VectorView:
     ) -> None:
         """What has not changed since the `previous` view is taken from it."""
         self.generation, self.filed, self._end = state.generation, state.vectors, state.next_passage
+        self._device = device
         self._lineage = state.keyword_folder  # Another index has another, and so has this one under another model.
         self._file: VectorFile | None
         self._copy: GpuCopy | None
@@ -36,7 +36,7 @@ class VectorView:
             if previous:
                 _give_back_memory()
             self._file = VectorFile(folder, state.vectors, state.dimension) if state.vectors else None
-            self._copy = GpuCopy(self._file, device) if self._file and self._file.filed.probes else None
+            self._copy = GpuCopy(self._file, device) if self._file else None
             start = state.vectors.end if state.vectors else 0
             blocks = [(np.empty(0, np.int64), np.empty((0, state.dimension), np.float32))]
         blocks += ((numbers, widen(halves)) for numbers, halves in store.read_halves(db, start))
@@ -46,22 +46,25 @@ class VectorView:
         self._numbers: np.ndarray = numbers[alive]
         self._tail: np.ndarray = vectors if alive.all() else vectors[alive]
         self._alive = Subset.of(~np.isin(self._file.numbers, deleted), False) if self._file and len(deleted) else None
-        self._filtered: tuple[Allowed, Subset] | None = None
+        self._filtered: tuple[Allowed, Subset, GpuCopy | None] | None = None
 
     def is_cut(self) -> bool:
         return bool(self._file and self._file.mapped.have_shrunk())
 
-    def nearest(self, query: np.ndarray, count: int, allowed: Allowed | None) -> dict[int, float]:
-        """Return the cosines of the closest passages by number, best first."""
-        numbers, scores = self._numbers, cosines(self._tail, query)
+    def nearest(self, queries: np.ndarray, count: int, allowed: Allowed | None) -> tuple[np.ndarray, np.ndarray]:
+        """Return the numbers and cosines of each query's closest passages, best first."""
+        numbers, tail = self._numbers, self._tail
         if allowed is not None:
             passing = allowed.mask[numbers]
-            numbers, scores = numbers[passing], scores[passing]
+            numbers, tail = numbers[passing], tail[passing]
+        places = closest(queries, tail, count)
+        numbers, scores = numbers[places], rescored(queries, places, tail.__getitem__)
         if self._file:
-            rows, found = self._nearest_filed(self._file, query, count, allowed)
-            numbers, scores = np.concatenate((numbers, self._file.numbers[rows])), np.concatenate((scores, found))
-        best = np.argsort(-scores)[:count]
-        return dict(zip(numbers[best].tolist(), scores[best].tolist(), strict=True))
+            rows = self._filed_candidates(self._file, queries, count, allowed)
+            numbers = np.hstack((numbers, self._file.numbers[rows]))
+            scores = np.hstack((scores, rescored(queries, rows, self._file.vectors)))
+        best = np.lexsort((numbers, -scores))[:, : min(count, np.isfinite(scores).sum(axis=1).min())]
+        return np.take_along_axis(numbers, best, 1), np.take_along_axis(scores, best, 1)
 
     def vectors(self, numbers: list[int]) -> np.ndarray:
         """Return the vectors of passages that this generation has."""
@@ -73,19 +76,19 @@ class VectorView:
             found[~is_new] = self._file.vectors(np.searchsorted(self._file.numbers, wanted[~is_new]))
         return found
 
-    def _nearest_filed(self, file: VectorFile, query: np.ndarray, count: int, allowed: Allowed | None) -> Found:
-        if allowed is not None:  # On the CPU: a GPU index takes a selector, and silently ignores it.
+    def _filed_candidates(
+        self, file: VectorFile, queries: np.ndarray, count: int, allowed: Allowed | None
+    ) -> np.ndarray:
+        subset, copy = self._alive, self._copy
+        if allowed is not None:
             filtered = self._filtered
             if filtered is None or filtered[0] is not allowed:
-                self._filtered = filtered = allowed, Subset.of(allowed.mask[file.numbers], True)
-            return file.nearest(query, count, filtered[1])
-        if self._copy and (rows := self._copy.candidates(query, count, self._alive)) is not None:
-            return file.scored(rows, query)
-        started = time.perf_counter()
-        found = file.nearest(query, count, self._alive)
-        if self._copy:
-            self._copy.cpu_seconds += time.perf_counter() - started
-        return found
+                passing = Subset.of(allowed.mask[file.numbers], True)
+                own = GpuCopy(file, self._device, passing.rows) if len(passing.rows) > SCORED_DIRECTLY else None
+                self._filtered = filtered = allowed, passing, own
+            _, subset, copy = filtered
+        rows = copy.candidates(queries, count, self._alive if allowed is None else None) if copy else None
+        return file.candidates(queries, count, subset) if rows is None else rows
 
 
 def _give_back_memory() -> None:

@@ -7,10 +7,11 @@ A crash between any two leaves only too much in the derived files, which the nex
 import logging
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,8 @@ import numpy as np
 from semsearch.encoding.devices import Device
 from semsearch.encoding.encoder import Encoder
 from semsearch.index import store
+from semsearch.index.analysis import Analyser, Analysis, digest
 from semsearch.index.binding import bind
-from semsearch.index.chunking import Chunked, whole_passage
 from semsearch.index.damage import DerivedFileError
 from semsearch.index.database import Database, StorageError, give_back_space, storage_error, transaction
 from semsearch.index.embedder import Embedder, Job
@@ -30,6 +31,7 @@ from semsearch.index.store import Entry
 from semsearch.index.vector_file import is_whole
 from semsearch.index.vector_writer import is_stale, refresh_vectors, write_vectors
 from semsearch.progress import progress_bar
+from semsearch.sources.document import Extract
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +64,7 @@ class Note:
 
 
 Change = Put | Delete | Note
+_Analysed = tuple[Change, Analysis | None]
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +73,7 @@ class _Batch:
 
     changes: list[Change]
     puts: list[Put]
-    chunked: list[Chunked]
+    analyses: list[Analysis]
     job: Job | None
 
 
@@ -121,33 +124,41 @@ class Writer:
         """
         pause = _EXTEND_SECONDS if self.state.vectors and self.state.vectors.probes else _REBUILD_SECONDS
         earlier, refresh_at = None, time.monotonic() + pause
-        for batch in map(self._start, self._batches(changes)):
-            if earlier:
-                self._commit(earlier, advance)
-            if (now := time.monotonic()) > refresh_at:
-                self._refresh_vectors()
-                refresh_at = time.monotonic() + max(pause, 20 * (time.monotonic() - now))
-            earlier = batch
+        with closing(self._analysed(changes)) as analysed:
+            for batch in map(self._start, self._batches(analysed)):
+                if earlier:
+                    self._commit(earlier, advance)
+                if (now := time.monotonic()) > refresh_at:
+                    self._refresh_vectors()
+                    refresh_at = time.monotonic() + max(pause, 20 * (time.monotonic() - now))
+                earlier = batch
         if earlier:
             self._commit(earlier, advance)
 
     def change_model(self, encoder: Encoder) -> None:
         """Embed the stored text again. The old passages answer until one transaction replaces them all."""
         self.embedder = embedder = Embedder(self.db, encoder)
+
+        def stored() -> Iterator[tuple[int, str, Analysis]]:
+            for (number, extract), analysis in embedder.analyser.stream(
+                store.read_extracts(self.db), lambda row: (row[1], False)
+            ):
+                assert analysis
+                yield number, extract.text, analysis
+
         with progress_bar("Embedding again", self.state.documents, "doc", unit_scale=True) as bar:
-            batch: list[Chunked] = []
-            size = 0
-            for position, (_, extract) in enumerate(store.read_extracts(self.db), 1):
-                batch.append(embedder.chunk(extract))
-                size += len(extract.text)
+            batch, size = [], 0
+            for position, (_, text, analysis) in enumerate(stored(), 1):
+                batch.append((text, analysis))
+                size += len(text)
                 if size >= embedder.budget or position == self.state.documents:
                     embedder.finish(embedder.start(batch), len(batch), bar.update)
                     batch, size = [], 0
         bind(self.state, encoder, self._folder)
         with transaction(self.db):
-            for number, extract in store.read_extracts(self.db):
+            for number, _, analysis in stored():
                 self.state.passages -= len(store.delete_passages(self.db, [number]))
-                self._insert_passages([(number, embedder.chunk(extract))])
+                self._insert_passages([(number, analysis)])
             self._write_derived_files(keywords=True, vectors=True)
         self._changed = True
 
@@ -201,11 +212,20 @@ class Writer:
             with suppress(OSError):  # Only merging is left to fail, and every commit stands without it.
                 self._keywords.close()
 
-    def _batches(self, changes: Iterable[Change]) -> Iterator[list[Change]]:
-        pending: list[Change] = []
-        size = 0
-        for change in changes:
-            pending.append(change)
+    def _analysed(self, changes: Iterable[Change]) -> Generator[_Analysed, None, None]:
+        """No model is loaded until a document needs it."""
+        rest = iter(changes)
+        for change in rest:
+            if isinstance(change, Put):
+                analyser = self.embedder.analyser if self.state.model else Analyser()
+                yield from analyser.stream(chain([change], rest), _document)
+            else:
+                yield change, None
+
+    def _batches(self, changes: Iterable[_Analysed]) -> Iterator[list[_Analysed]]:
+        pending, size = [], 0
+        for change, analysis in changes:
+            pending.append((change, analysis))
             if isinstance(change, Put) and change.vector is None:
                 size += len(change.entry.extract.text)
             if (size and size >= self.embedder.budget) or len(pending) >= _MOST_PENDING:
@@ -214,20 +234,21 @@ class Writer:
         if pending:
             yield pending
 
-    def _start(self, changes: list[Change]) -> _Batch:
+    def _start(self, pending: list[_Analysed]) -> _Batch:
+        changes, analyses = [change for change, _ in pending], [analysis for _, analysis in pending if analysis]
         puts = [change for change in changes if isinstance(change, Put)]
         if not puts:
             return _Batch(changes, [], [], None)
-        extracts = [put.entry.extract for put in puts]
         if self.state.model is not None:
-            chunked = [self.embedder.chunk(extract) for extract in extracts]
-            return _Batch(changes, puts, chunked, self.embedder.start(chunked))
+            texts = (put.entry.extract.text for put in puts)
+            return _Batch(changes, puts, analyses, self.embedder.start(zip(texts, analyses, strict=True)))
         vectors = np.array([put.vector for put in puts], dtype="<f2")
-        keys = [store.digest(vector.tobytes()) for vector in vectors]
+        keys = [digest(vector.tobytes()) for vector in vectors]
         with transaction(self.db):
             store.insert_vectors(self.db, keys, vectors)
-        chunked = [Chunked(each.text, [whole_passage(each)], [key]) for each, key in zip(extracts, keys, strict=True)]
-        return _Batch(changes, puts, chunked, None)
+        for analysis, key in zip(analyses, keys, strict=True):
+            analysis.keys.append(key)
+        return _Batch(changes, puts, analyses, None)
 
     def _commit(self, batch: _Batch, advance: Callable[[float], object]) -> None:
         assert self._keywords is not None
@@ -240,10 +261,10 @@ class Writer:
             deleted = store.delete_passages(self.db, list(doomed))
             gone = store.delete_documents(self.db, list(doomed))
             if puts:
-                inputs = (text for document in batch.chunked for text in document.inputs())
-                self._keywords.add(enumerate(inputs, self.state.next_passage))
-                numbers = store.insert_documents(self.db, [put.entry for put in puts], self.state.next_passage)
-                self._insert_passages(zip(numbers, batch.chunked, strict=True))
+                first = self.state.next_passage
+                self._keywords.add(enumerate((own for each in batch.analyses for own in each.keywords), first))
+                numbers = store.insert_documents(self.db, [put.entry for put in puts], batch.analyses, first)
+                self._insert_passages(zip(numbers, batch.analyses, strict=True))
             for note in changes:
                 if isinstance(note, Note):
                     self.db.execute(note.sql, note.arguments)
@@ -258,7 +279,7 @@ class Writer:
             self._keywords.delete(deleted)
             self._keywords.commit()
 
-    def _insert_passages(self, documents: Iterable[tuple[int, Chunked]]) -> None:
+    def _insert_passages(self, documents: Iterable[tuple[int, Analysis]]) -> None:
         count = store.insert_passages(self.db, documents, self.state.next_passage)
         self.state.next_passage += count
         self.state.passages += count
@@ -277,3 +298,7 @@ class Writer:
         if vectors:
             write_vectors(self.db, self._folder, self.state, self._device)
         self.state.write(self.db)
+
+
+def _document(change: Change) -> tuple[Extract, bool] | None:
+    return (change.entry.extract, change.entry.is_whole_file) if isinstance(change, Put) else None

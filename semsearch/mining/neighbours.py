@@ -3,20 +3,22 @@
 import math
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from semsearch.index import approximate
 from semsearch.index.faiss_library import load_faiss
-from semsearch.index.gpu import Gpu
+
+if TYPE_CHECKING:
+    from semsearch.mining.gpu import GpuVectors
 
 EXACT_PAIRS = 2e9
 """Up to this many comparisons, or on a GPU, every one is made."""
 _RECALL = 0.997
 _SAMPLE = 1000
 _BLOCK = 4096  # Rows compared at a time, on each side.
-_GPU_NEIGHBOURS = 64
+_PAIRS_A_ROW = 64  # The closest of these show how many cells a search for pairs needs.
 
 Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
 """The rows on the left, those on the right, and their cosines."""
@@ -30,11 +32,11 @@ class Neighbours:
     is measured on a sample.
     """
 
-    def __init__(self, vectors: np.ndarray, queries: int | None = None, gpu: Gpu | None = None) -> None:
+    def __init__(self, vectors: np.ndarray, queries: int | None = None, gpu: "GpuVectors | None" = None) -> None:
         """`queries` is how many will be asked in all; by default, as many as there are vectors."""
-        self._vectors, self._gpu, self._faiss = vectors, gpu, load_faiss()
+        self._vectors, self._gpu, self._faiss = vectors, gpu if gpu and gpu.fit() else None, load_faiss()
         comparisons = len(vectors) * (len(vectors) if queries is None else queries)
-        self.is_exact = gpu is not None or comparisons <= EXACT_PAIRS or len(vectors) < _BLOCK
+        self.is_exact = self._gpu is not None or comparisons <= EXACT_PAIRS or len(vectors) < _BLOCK
         self._probes = 0
 
     def nearest(
@@ -46,7 +48,9 @@ class Neighbours:
         """
         best = self._faiss.ResultHeap(len(queries), k, keep_max=True)
         for asking, members in self._blocks(queries, among, k, floor):
-            cosines, found = self._knn(queries[asking], self._vectors[members], min(k, len(members)))
+            own, most = queries[asking], min(k, len(members))
+            on_gpu = self._gpu and self._gpu.knn(own, members, most)
+            cosines, found = on_gpu or self._knn(own, self._vectors[members], most)
             best.add_result_subset(asking, cosines, members[found])
         best.finalize()
         return best.D, best.I
@@ -56,10 +60,10 @@ class Neighbours:
         size = len(self._vectors)
         codes, cosines = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
         held, is_cut = 0, False
-        for asking, members in self._blocks(self._vectors, None, _GPU_NEIGHBOURS, threshold):
+        for asking, members in self._blocks(self._vectors, None, _PAIRS_A_ROW, threshold):
             if self.is_exact and asking[0] > members[-1]:  # The mirror image of another block.
                 continue
-            left, right, found = self._within(self._vectors[asking], self._vectors[members], threshold)
+            left, right, found = self._within(self._vectors[asking], members, threshold)
             left, right = asking[left], members[right]
             is_pair = left < right if self.is_exact else left != right
             codes.append((np.minimum(left, right) * size + np.maximum(left, right))[is_pair])
@@ -84,7 +88,7 @@ class Neighbours:
             probed = np.vstack([self._knn(part, centroids, self._probes)[1] for part in _parts(queries, _BLOCK)])
             askers = (rows // self._probes for rows in _grouped(probed.ravel(), len(centroids)))
             cells = list(zip(askers, own_cells, strict=True))
-        step = 16 * _BLOCK if self._gpu else _BLOCK
+        step = 4 * _BLOCK if self._gpu else _BLOCK
         for asking, members in cells:
             for part in _parts(members if among is None else members[among[members]], step):
                 yield from ((own, part) for own in _parts(asking, step // 4))
@@ -107,22 +111,15 @@ class Neighbours:
         return min(len(centroids), max(8, math.ceil(np.quantile(ranks or [0], _RECALL))))
 
     def _knn(self, queries: np.ndarray, vectors: np.ndarray, k: int) -> Any:
-        found = self._gpu.knn(queries, vectors, k) if self._gpu else None
-        return found or self._faiss.knn(queries, vectors, k, self._faiss.METRIC_INNER_PRODUCT)
+        return self._faiss.knn(queries, vectors, k, self._faiss.METRIC_INNER_PRODUCT)
 
-    def _within(self, queries: np.ndarray, vectors: np.ndarray, threshold: float) -> Pairs:
-        """A GPU has no range search. It finds the queries that have any match, and the CPU lists those."""
-        asking = np.arange(len(queries))
-        if self._gpu:
-            cosines, rows = self._knn(queries, vectors, min(_GPU_NEIGHBOURS, len(vectors)))
-            is_full = cosines[:, -1] >= threshold
-            left, places = np.nonzero((cosines >= threshold) & ~is_full[:, None])
-            few, asking = (left, rows[left, places], cosines[left, places]), asking[is_full]
-        index = self._faiss.IndexFlatIP(vectors.shape[1])
-        index.add(vectors)
-        starts, found, right = index.range_search(queries[asking], float(np.nextafter(np.float32(threshold), -2)))
-        many = np.repeat(asking, np.diff(starts).astype(np.int64)), right, found
-        return tuple(map(np.concatenate, zip(few, many, strict=True))) if self._gpu else many  # type: ignore[return-value]
+    def _within(self, queries: np.ndarray, members: np.ndarray, threshold: float) -> Any:
+        if self._gpu and (pairs := self._gpu.within(queries, members, threshold)):
+            return pairs
+        index = self._faiss.IndexFlatIP(queries.shape[1])
+        index.add(self._vectors[members])
+        starts, found, right = index.range_search(queries, float(np.nextafter(np.float32(threshold), -2)))
+        return np.repeat(np.arange(len(queries)), np.diff(starts).astype(np.int64)), right.astype(np.int64), found
 
 
 def _best_pairs(codes: list[np.ndarray], cosines: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:

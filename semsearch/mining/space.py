@@ -8,18 +8,18 @@ from typing import TypedDict
 
 import numpy as np
 
-from semsearch.encoding.devices import Device, Hardware, Precision
+from semsearch.encoding.devices import Device, Hardware, Precision, torch_devices
 from semsearch.encoding.encoder import Encoder
-from semsearch.encoding.whole_texts import Role
+from semsearch.encoding.runtime import Role
 from semsearch.encoding.yardstick import measure_spread
 from semsearch.errors import SemsearchError
-from semsearch.index.gpu import find_gpu
 from semsearch.mining.items import Items
 from semsearch.mining.neighbours import Neighbours
 
 log = logging.getLogger(__name__)
 
 _FEW = 1000
+_WORTH_A_GPU = 1e8  # Comparisons.
 _UNREADABLE = 0.2  # The share of unknown tokens from which a vector says little about its text.
 _INT8_SLACK = 0.02
 
@@ -61,7 +61,12 @@ class Space:
         return measure_spread(self.encoder, self.role)
 
     def neighbours(self, vectors: np.ndarray, queries: int | None = None) -> Neighbours:
-        return Neighbours(vectors, queries, find_gpu(self._hardware.device) if len(vectors) > 10 * _FEW else None)
+        comparisons = len(vectors) * (len(vectors) if queries is None else queries)
+        if comparisons <= _WORTH_A_GPU or Hardware(self._hardware.device).device_for(bulk=True) != "cuda":
+            return Neighbours(vectors, queries)
+        from semsearch.mining.gpu import GpuVectors
+
+        return Neighbours(vectors, queries, GpuVectors(vectors, torch_devices("cuda")[0]))
 
     def exact(self, texts: Sequence[str]) -> np.ndarray:
         return self.encoder.encode(texts, self.role, exact=True)

@@ -7,7 +7,7 @@ import numpy as np
 
 from semsearch.drafts import drafted
 from semsearch.encoding import SEARCH_MODEL, SENTENCE_MODEL
-from semsearch.encoding.whole_texts import Role
+from semsearch.encoding.runtime import Role
 from semsearch.errors import SemsearchError
 from semsearch.mining.items import Source, read_items
 from semsearch.mining.output import Target, with_columns, write_table

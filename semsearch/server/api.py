@@ -14,7 +14,6 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
-from semsearch.encoding.devices import CORES
 from semsearch.errors import SemsearchError
 from semsearch.index.asking import clean_query
 from semsearch.index.database import StorageError
@@ -23,6 +22,7 @@ from semsearch.index.hits import Hit
 from semsearch.index.index import Index
 from semsearch.index.info import Info
 from semsearch.index.library import NoDocumentError
+from semsearch.processes import CORES
 from semsearch.server import documents, feedback
 from semsearch.server.guard import Access, Guard
 from semsearch.server.messages import Batch, Failure, Hits, Mark, Offset, Results, Search, Similar

@@ -28,7 +28,7 @@ class Heading(NamedTuple):
     title: str
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)  # With slots, this and Extract would take several times as long to pickle.
 class Layout:
     """Landmarks in a text, each list in order of character offset."""
 
@@ -54,7 +54,7 @@ class Layout:
         return found
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Extract:
     """What a reader got out of a file or a row."""
 
@@ -64,6 +64,8 @@ class Extract:
 
     def cleaned(self) -> "Extract":
         """Return it with text and headings that UTF-8 can hold."""
+        if not self.layout.headings and self.text.isascii():
+            return self
         headings = [heading._replace(title=valid_unicode(heading.title)) for heading in self.layout.headings]
         return Extract(valid_unicode(self.text), replace(self.layout, headings=headings), self.metadata)
 
@@ -73,8 +75,11 @@ class UnreadableError(SemsearchError):
 
     def __init__(self, path: object, reason: str, may_pass: bool = False) -> None:
         super().__init__(f"Cannot read {path}: {reason}.")
-        self.reason, self.may_pass = reason, may_pass
+        self._path, self.reason, self.may_pass = path, reason, may_pass
         """Whether the same bytes might be read another time."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self._path), self.reason, self.may_pass)
 
 
 class NotATableError(UnreadableError):

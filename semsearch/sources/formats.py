@@ -69,10 +69,26 @@ def is_marked_up(name: str) -> bool:
     return suffix_of(name) in _PARSERS
 
 
+def may_be_table(name: str) -> bool:
+    return suffix_of(name) in TABLE_SUFFIXES
+
+
+def read_documents(locations: list[str | None]) -> list[Extract | UnreadableError | None]:
+    """Read files that are one document each. One that cannot be read gives its error, and None gives None."""
+
+    def read(location: str) -> Extract | UnreadableError:
+        try:
+            return _read_whole(Path(location))
+        except UnreadableError as error:
+            return error
+
+    return [None if location is None else read(location) for location in locations]
+
+
 def read_parts(location: Path | str, columns: Columns) -> Iterator[Part]:
     """Read a file, or a data set's address, as its documents."""
     path = Path(location)
-    if isinstance(location, str) or suffix_of(path.name) in TABLE_SUFFIXES:
+    if isinstance(location, str) or may_be_table(path.name):
         try:
             tables = read_tables(location)
         except NotATableError:

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from semsearch.processes import start_module
+from semsearch.processes import answer_pipe, start_module
 from semsearch.sources import limits
 from semsearch.sources.document import UnreadableError
 from semsearch.sources.files import reading
@@ -93,9 +93,7 @@ def _answers(parse: Callable[[Path], Iterator[Any]], path: Path, kind: str) -> I
 
 
 def _serve() -> None:
-    out = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a library prints must not get in among the answers.
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # On a machine with many cores, its buffers would fill the cap.
+    out = answer_pipe()
     if sys.platform == "linux":
         import resource
 

@@ -64,7 +64,8 @@ def table_rows(tables: Sequence[Table], columns: Columns) -> Iterator[Row]:
         without_text += not text_columns
         title = table.find("title") if len(text_columns) > 1 else None
         part = {"split" if table.origin.startswith("hf:") else "sheet": table.part} if len(tables) > 1 else {}
-        for cells, original in zip(table.rows, table.originals or table.rows, strict=True):
+        pairs = zip(table.rows, table.originals, strict=True) if table.originals else ((row, row) for row in table.rows)
+        for cells, original in pairs:
             texts = {name: text for name in text_columns if (text := cell_text(cells.get(name)))}
             metadata = {name: cell for name, cell in cells.items() if name not in (id_column, *text_columns)}
             if part:

@@ -41,10 +41,17 @@ class Table:
 
     @classmethod
     def of(cls, origin: object, records: Collection[Mapping[str, Any]], part: str | None = None) -> "Table":
-        rows = spooled({str(name).strip(): plain(value) for name, value in record.items()} for record in records)
-        columns = list({name: None for row in rows for name in row})
-        is_plain = all(cell is None or isinstance(cell, str | int) for record in records for cell in record.values())
-        return cls(str(origin), columns, rows, part, () if is_plain else records)
+        columns: dict[str, Any] = {}
+        kinds: set[type] = set()
+
+        def plain_row(record: Mapping[str, Any]) -> Record:
+            kinds.update(map(type, record.values()))
+            columns.update(row := {str(name).strip(): plain(value) for name, value in record.items()})
+            return row
+
+        rows = spooled(map(plain_row, records))
+        is_plain = all(issubclass(kind, str | int | None) for kind in kinds)
+        return cls(str(origin), list(columns), rows, part, () if is_plain else records)
 
     def find(self, *names: str) -> str | None:
         """Return the column for the first of these names that has one, in any letter case."""

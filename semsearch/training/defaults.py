@@ -6,12 +6,17 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
+import torch
+
+from semsearch.encoding.tokens import ID_BYTES
 from semsearch.evaluation.examples import Examples
-from semsearch.training.learner import Learner
+from semsearch.training.learner import GPU_SHARE, Learner
 from semsearch.training.settings import Settings
 
 log = logging.getLogger(__name__)
 
+_BATCH, _LARGEST_BATCH = 32, 512
+_STEPS_A_RUN = 200
 _ENOUGH_STEPS = 50
 _MOST_EPOCHS = 10
 _MOST_REPEATS = 3
@@ -21,17 +26,33 @@ _EMBEDDING_STEP = 100
 _TUNED_WIDTH = 384
 
 
-def settled(settings: Settings, sets: Sequence[Examples], learner: Learner) -> Settings:
+def settled(settings: Settings, sets: Sequence[Examples], learner: Learner, processes: int = 1) -> Settings:
     """A wider model takes smaller steps. Word embeddings are seen seldom, and take steps that suit their size."""
     has_values = any(data.has_values for data in sets)
     usual = (_RATE_FOR_VALUES if has_values else _RATE_FOR_MATCHES) * min(1, _TUNED_WIDTH / learner.width)
+    batch_size, device = settings.batch_size or _BATCH, learner.model.device
+    epochs = settings.epochs or _epochs(sets, batch_size)
+    if not settings.batch_size and device.type == "cuda":
+        memory = torch.cuda.get_device_properties(device).total_memory  # Not the free part: a resumed run must agree.
+        batch_size = gpu_batch_size(sets, learner, memory, epochs / processes)
+        usual = float(f"{usual * math.sqrt(batch_size / _BATCH):.2g}")
     rate, embedding_rate = usual if settings.lr is None else settings.lr, settings.embedding_lr
     if embedding_rate is None:
         table = learner.word_embeddings
         size = 0 if has_values or table is None else table.weight.detach()[::100].std().item()
         embedding_rate = float(f"{_EMBEDDING_STEP * size * min(rate, 2 * usual):.2g}")
-    epochs = settings.epochs or _epochs(sets, settings.batch_size)
-    return replace(settings, epochs=epochs, lr=rate, embedding_lr=embedding_rate)
+    return replace(settings, batch_size=batch_size, epochs=epochs, lr=rate, embedding_lr=embedding_rate)
+
+
+def gpu_batch_size(sets: Sequence[Examples], learner: Learner, memory: int, epochs: float) -> int:
+    """Double the batch while it fits the card in one piece, and the run still has steps enough to learn in."""
+    rows = sum(len(data.rows) for data in sets)
+    tokens = max(
+        sum(min(len(ids) // ID_BYTES, learner.max_tokens) for ids in learner.tokenise(data.inputs())) / len(data.rows)
+        for data in sets
+    )
+    most = min(_LARGEST_BATCH, rows * epochs / _STEPS_A_RUN, learner.tokens_in(memory * GPU_SHARE) / max(1, tokens))
+    return max(_BATCH, 1 << int(math.log2(max(1, most))))
 
 
 def _epochs(sets: Sequence[Examples], batch_size: int) -> float:

@@ -2,39 +2,46 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
 import torch
 from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling
-from sentence_transformers.util import batch_to_device
 from torch.utils.checkpoint import checkpoint
 
-from semsearch.encoding.loading import has_routes, token_limit
-from semsearch.encoding.torch_runtime import padded_batches
-from semsearch.encoding.whole_texts import Advance, Role, WholeTextEncoder, plain_tokenizer
+from semsearch.encoding.attention import to_device
+from semsearch.encoding.loading import has_routes
+from semsearch.encoding.networks import Check, SentenceNetwork, batch_size, reference, without_cudnn
+from semsearch.encoding.runtime import Outputs, Role, Runtime
+from semsearch.encoding.tokens import ID_BYTES, Tokenizer, Tokens
+from semsearch.encoding.whole_texts import WholeTextEncoder, blocks
 from semsearch.encoding.yardstick import measure_spread
 from semsearch.errors import SemsearchError
-from semsearch.training.packing import packed
 from semsearch.training.settings import Settings
 
 _BYTES_A_STATE = 80  # What the backward pass keeps, for each token, layer and hidden dimension.
+GPU_SHARE = 0.5
+"""How much of a card's memory the backward pass may keep."""
 _CPU_BYTES = 2.5e9
 _CPU_BATCH_TOKENS = 2048  # Larger ones fall out of the processor's cache.
+_HALVES = {"bf16": torch.bfloat16, "fp16": torch.float16}
 
 
 class Learner(WholeTextEncoder):
-    def __init__(self, name: str, model: Any) -> None:
+    """It keeps the ids of every text that it has seen, so a run tokenises each once."""
+
+    def __init__(self, name: str, model: Any, precision: str = "fp32") -> None:
         if has_routes(model):
             raise SemsearchError(f"{name} has a Router, which cannot be trained here. Use another base.")
-        self.name, self.model = name, model
-        self.prompts = {role: model.prompts[role] for role in ("query", "document", "text")}
-        self.dimension, self.max_tokens = model.get_embedding_dimension(), token_limit(model)
+        self.name, self.model, self._precision = name, model, precision
+        self._known: dict[str, bytes] = {}
+        self._choose_forward()
 
     @cached_property
-    def tokenizer(self) -> Any:
-        return plain_tokenizer(self.model.tokenizer)
+    def tokenizer(self) -> Tokenizer:
+        return Tokenizer.of_model(self.model.tokenizer)
 
     @property
     def width(self) -> int:
@@ -60,7 +67,8 @@ class Learner(WholeTextEncoder):
             torch.manual_seed(settings.seed)
             last = [model.pop(len(model) - 1)] if self.is_normalised else []
             model.extend([Dense(model.get_embedding_dimension(), settings.dense).to(device), *last])
-        self.dimension, self.max_tokens = model.get_embedding_dimension(), token_limit(model)
+        if settings.max_tokens or settings.pooling != "auto" or settings.dense:
+            self._choose_forward()
 
     @property
     def word_embeddings(self) -> Any:
@@ -68,8 +76,9 @@ class Learner(WholeTextEncoder):
         bert = self.model.transformers_model
         return None if bert is None else bert.get_input_embeddings()
 
-    def tokens_in(self, texts: Iterable[str]) -> list[int]:
-        return sorted({id for found in self._tokenised(list(set(texts))) for id in found.ids})
+    def tokenise(self, texts: Iterable[tuple[str, Role]]) -> list[bytes]:
+        """Return the ids of each text with its prompt, whole and without special tokens."""
+        return self._ids([self.prompts[role] + text for text, role in texts])
 
     def spread(self) -> float:
         """An untrained encoder may have almost none, which would make for a wild scale."""
@@ -81,45 +90,68 @@ class Learner(WholeTextEncoder):
         What does not fit in memory at once keeps only its vectors, and is run again when their
         gradients are known. So any loss can have a large batch, at a third more work.
         """
-        inputs = [(self.prompts[role], text) for text, role in texts]
-        by_prompt = defaultdict(list)
-        for prompt, text in dict.fromkeys(inputs):
-            by_prompt[prompt].append(text)
+        role_of = {prompt: role for role, prompt in self.prompts.items()}  # Roles with one prompt share a batch.
+        inputs = [(text, role_of[self.prompts[role]]) for text, role in texts]
+        by_role = defaultdict(list)
+        for text, role in dict.fromkeys(inputs):
+            by_role[role].append(text)
+        most = ID_BYTES * (self.max_tokens - self.tokenizer.special_count)
         vectors, order, room = [], [], self._tokens_in_memory
-        for prompt, own in by_prompt.items():
-            lengths = [min(count + 2, self.max_tokens) for count in self.count_tokens(own)]
-            for rows, features in self._batches(own, lengths, prompt):
-                room -= sum(lengths[row] for row in rows)
+        for role, own in by_role.items():
+            ids = [whole[:most] for whole in self.tokenise((text, role) for text in own)]
+            for batch in self._batches(self.tokenizer.framed(ids, own)):
+                room -= len(batch.ids)
                 run = self._forward if room >= 0 else partial(checkpoint, self._forward, use_reentrant=False)
-                vectors.append(run(features))
-                order += [(prompt, own[row]) for row in rows]
+                # The empty tensor tells `checkpoint` whose random numbers it has to replay.
+                vectors.append(run(batch, role, torch.empty(0, device=self._device)))
+                order += [(text, role) for text in batch.texts]
         places = {key: place for place, key in enumerate(order)}
-        return torch.cat(vectors).float()[[places[key] for key in inputs]]
+        return torch.cat(vectors).index_select(0, to_device([places[key] for key in inputs], self._device))
 
-    def _run(self, texts: list[str], encodings: list[Any], role: Role, exact: bool, advance: Advance) -> np.ndarray:
-        vectors = np.empty((len(texts), self.dimension), dtype=np.float32)
+    def runtime(self, characters: int, role: Role, exact: bool) -> Runtime:
+        return self
+
+    def run(self, blocks: Iterable[Tokens], role: Role) -> Outputs:
         was_training = self.model.training
         self.model.eval()
-        with torch.no_grad():
-            for rows, features in self._batches(texts, [len(each) for each in encodings], self.prompts[role]):
-                vectors[rows] = torch.nn.functional.normalize(self._forward(features), dim=-1).cpu().numpy()
-                advance(len(rows))
-        self.model.train(was_training)
-        return vectors
+        try:
+            for batch in (batch for block in blocks for batch in self._batches(block)):
+                with torch.no_grad():
+                    vectors = self._network.finished(self._forward(batch, role))
+                yield batch.rows, vectors.cpu().numpy()
+        finally:
+            self.model.train(was_training)
 
-    def _batches(self, texts: list[str], lengths: list[int], prompt: str) -> Iterator[tuple[list[int], Any]]:
-        budget = _CPU_BATCH_TOKENS if self.model.device.type == "cpu" else self._tokens_in_memory // 2
-        for rows in padded_batches(lengths, budget):
-            features = self.model.preprocess([texts[row] for row in rows], prompt=prompt or None)
-            yield rows, batch_to_device(dict(features), self.model.device)
+    def tokens_in(self, memory: float) -> int:
+        """How many tokens can be trained on at once in so many bytes."""
+        layers = getattr(getattr(self.model.transformers_model, "config", None), "num_hidden_layers", 1)
+        return int(memory / (layers * self.width * _BYTES_A_STATE))
 
-    def _forward(self, features: dict[str, Any]) -> Any:
-        with packed(self.model):
-            return self.model(dict(features))["sentence_embedding"]
+    def _ids(self, texts: list[str]) -> list[bytes]:
+        for new in blocks([text for text in dict.fromkeys(texts) if text not in self._known]):
+            self._known.update(zip(new, self.tokenizer.ids(new), strict=True))
+        return [self._known[text] for text in texts]
+
+    def _choose_forward(self) -> None:
+        self._network = network = SentenceNetwork(self.model.eval())
+        self.dimension, self.max_tokens, self.prompts = network.dimension, network.max_tokens, network.prompts
+        self._device, check = network.device, Check(network, self.tokenizer)
+        with self._autocast():
+            self._pass = check.fastest(network, self._precision) or reference
+
+    def _batches(self, tokens: Tokens) -> Iterator[Tokens]:
+        budget = _CPU_BATCH_TOKENS if self._device.type == "cpu" else self._tokens_in_memory // 2
+        return tokens.batches(partial(batch_size, self._pass, budget))
+
+    def _forward(self, batch: Tokens, role: Role, *_: Any) -> Any:
+        with self._autocast(), without_cudnn(self._device):
+            return self._pass(self._network, batch, role).float()
+
+    def _autocast(self) -> AbstractContextManager[Any]:
+        half = _HALVES.get(self._precision)
+        return torch.autocast(self._device.type, half, enabled=half is not None)  # type: ignore[no-any-return]
 
     @cached_property
     def _tokens_in_memory(self) -> int:
-        config, device = getattr(self.model.transformers_model, "config", None), self.model.device
-        states = getattr(config, "num_hidden_layers", 1) * self.width
-        memory = torch.cuda.mem_get_info(device)[0] / 4 if device.type == "cuda" else _CPU_BYTES
-        return int(memory / (states * _BYTES_A_STATE))
+        is_cuda = self._device.type == "cuda"
+        return self.tokens_in(torch.cuda.mem_get_info(self._device)[0] * GPU_SHARE if is_cuda else _CPU_BYTES)

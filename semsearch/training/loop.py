@@ -1,5 +1,6 @@
 """Hand a run to the transformers Trainer, which brings mixed precision, checkpoints and torchrun."""
 
+import math
 import os
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from semsearch.errors import SemsearchError
 from semsearch.training.settings import Settings
 
 _FIRST_CHECKPOINT_SECONDS = 3
+_GPU_STEPS_A_LOG = 10  # Reading the loss makes the host wait until the GPU has caught up.
 _WAIT_SECONDS = 6 * 3600  # The other processes wait while the first one evaluates.
 
 
@@ -27,14 +29,11 @@ class _Objective(torch.nn.Module):
         self._loss_of_batch = loss_of_batch
 
     def forward(self, batch: int) -> dict[str, Any]:
-        loss = self._loss_of_batch(batch)
-        if not loss.isfinite():
-            raise NotFiniteError
-        return {"loss": loss}
+        return {"loss": self._loss_of_batch(batch)}
 
 
 class _Checkpoints(TrainerCallback):
-    """Save as often as costs a hundredth of the time."""
+    """Save as often as costs a hundredth of the time, at steps where the loss is read anyway."""
 
     def __init__(self) -> None:
         self._due = time.monotonic() + _FIRST_CHECKPOINT_SECONDS
@@ -42,13 +41,19 @@ class _Checkpoints(TrainerCallback):
 
     def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._started = time.monotonic()
-        is_due = torch.tensor(int(self._started > self._due), device=args.device)
-        if args.world_size > 1:
-            torch.distributed.broadcast(is_due, 0)
-        control.should_save = bool(is_due)
+        is_due = [self._started > self._due and control.should_log]
+        if args.world_size > 1 and control.should_log:
+            torch.distributed.broadcast_object_list(is_due)
+        control.should_save = is_due[0]
 
     def on_save(self, *_: Any, **__: Any) -> None:
         self._due = time.monotonic() + 100 * (time.monotonic() - self._started)
+
+
+class _FiniteLoss(TrainerCallback):
+    def on_log(self, *_: Any, logs: dict[str, float], **__: Any) -> None:
+        if not math.isfinite(logs.get("loss", 0)):
+            raise NotFiniteError
 
 
 def arguments(settings: Settings, device: Device, work: Path) -> TrainingArguments:
@@ -74,6 +79,7 @@ def arguments(settings: Settings, device: Device, work: Path) -> TrainingArgumen
         ddp_timeout=_WAIT_SECONDS,
         save_strategy="no",
         save_total_limit=1,
+        logging_nan_inf_filter=False,  # It would read the loss at every step, and hide what we look for.
         disable_tqdm=True,
         report_to="none",
         remove_unused_columns=False,
@@ -93,13 +99,13 @@ def fit(
 ) -> list[tuple[int, float]]:
     """Train, and return the loss along the way, by step."""
     steps = -(-batches // args.world_size)
-    args.logging_steps = max(1, steps // 200)
+    args.logging_steps = max(1, steps // 200, min(_GPU_STEPS_A_LOG, steps // 10) * (args.device.type == "cuda"))
     trainer = Trainer(
         _Objective([weight for group in groups for weight in group["params"]], loss_of_batch),
         args,
         data_collator=lambda items: {"batch": items[0] % batches},
         train_dataset=range(steps * args.world_size),
-        callbacks=[*callbacks, _Checkpoints()],
+        callbacks=[*callbacks, _Checkpoints(), _FiniteLoss()],
         optimizers=(torch.optim.AdamW(groups, fused=True), None),
     )
     trainer.remove_callback(PrinterCallback)

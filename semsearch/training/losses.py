@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from sentence_transformers.sentence_transformer import losses
 from sentence_transformers.util import cos_sim
 
+from semsearch.encoding.attention import to_device
 from semsearch.errors import SemsearchError
 from semsearch.evaluation.examples import Example, Examples, Shape
 from semsearch.training.choices import Loss
@@ -64,19 +66,16 @@ class BatchLoss:
         left, right = vectors[: len(rows)], vectors[len(rows) :]
         with torch.autocast(vectors.device.type, enabled=False):  # Half precision is too coarse for scaled cosines.
             if data.has_values:
-                values = vectors.new_tensor([row.value for row in rows])
+                values = to_device([row.value for row in rows], vectors.device, np.float32)
                 return self._of_values(loss).compute_loss_from_embeddings([left, right], values)
-            ignored = self._ignored(anchors, others, vectors.device)
+            ignored = self.positives.false_negatives(anchors, others)
             if loss == "triplet":
                 return self._triplet(rows, left, right, ignored)
             forwards = self._ranking(left, right, ignored)
             if not data.is_symmetric:
                 return forwards
-            back = self._ignored(others[: len(rows)], anchors, vectors.device)
+            back = self.positives.false_negatives(others[: len(rows)], anchors)
             return (forwards + self._ranking(right[: len(rows)], left, back)) / 2
-
-    def _ignored(self, anchors: list[str], others: list[str], device: Any) -> Any:
-        return torch.from_numpy(self.positives.false_negatives(anchors, others)).to(device)
 
     def _of_values(self, loss: Loss) -> Any:
         if loss == "contrastive":
@@ -85,24 +84,29 @@ class BatchLoss:
             return losses.ContrastiveLoss(None, distance, self.margin(loss))
         return losses.CoSENTLoss(None, self.scale) if loss == "cosent" else losses.CosineSimilarityLoss(None)
 
-    def _ranking(self, anchors: Any, candidates: Any, ignored: Any) -> Any:
+    def _ranking(self, anchors: Any, candidates: Any, ignored: np.ndarray) -> Any:
         def similarity(left: Any, right: Any) -> Any:
-            return cos_sim(left, right).masked_fill(ignored, -torch.inf)
+            return _cosines(left, right, ignored)
 
         loss = losses.MultipleNegativesRankingLoss(None, self.scale, similarity)
         return loss.compute_loss_from_embeddings([anchors, candidates], None)
 
-    def _triplet(self, rows: list[Example], anchors: Any, others: Any, ignored: Any) -> Any:
+    def _triplet(self, rows: list[Example], anchors: Any, others: Any, ignored: np.ndarray) -> Any:
         """Each negative makes a triplet. A row with none takes the closest text of the batch that is not its own."""
+        ignored = ignored | np.eye(len(anchors), len(others), dtype=bool)
         owners = [place for place, row in enumerate(rows) for _ in row.negatives]
-        negatives = list(range(len(rows), len(others)))
-        rivals = cos_sim(anchors, others).detach().masked_fill(ignored, -torch.inf).fill_diagonal_(-torch.inf).max(1)
-        for place, row in enumerate(rows):
-            if not row.negatives and rivals.values[place].isfinite():
-                owners.append(place)
-                negatives.append(int(rivals.indices[place]))
-        if not owners:
+        lacking = [place for place, row in enumerate(rows) if not row.negatives and not ignored[place].all()]
+        if not (owners or lacking):
             return 0 * anchors.sum()
+        rivals = _cosines(anchors, others, ignored).argmax(1)[to_device(lacking, anchors.device)]
+        places, negatives = (
+            to_device(owners + lacking, anchors.device),
+            torch.cat([others[len(rows) :], others[rivals]]),
+        )
         distance = getattr(losses.TripletDistanceMetric, self.settings.distance.upper())
         loss = losses.TripletLoss(None, distance, self.margin("triplet"))
-        return loss.compute_loss_from_embeddings([anchors[owners], others[owners], others[negatives]], None)
+        return loss.compute_loss_from_embeddings([anchors[places], others[places], negatives], None)
+
+
+def _cosines(left: Any, right: Any, ignored: np.ndarray) -> Any:
+    return cos_sim(left, right).masked_fill(to_device(ignored, left.device, bool), -torch.inf)

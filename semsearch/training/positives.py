@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
@@ -13,10 +14,11 @@ _MATCHING_SCORE = 0.8
 class Positives:
     def __init__(self, sets: Sequence[Examples]) -> None:
         self._partners: dict[str, set[str]] = defaultdict(set)
+        self._key = cache(text_key)
         for data in sets:
             for row in data.rows:
                 if not data.has_values or row.value >= _MATCHING_SCORE:
-                    anchor, partner = text_key(row.anchor), text_key(row.partner)
+                    anchor, partner = self._key(row.anchor), self._key(row.partner)
                     self._partners[anchor].add(partner)
                     self._partners[partner].add(anchor)
 
@@ -40,5 +42,5 @@ class Positives:
         return marks
 
     def _circle(self, text: str) -> set[str]:
-        key = text_key(text)
+        key = self._key(text)
         return {key, *self._partners.get(key, ())}

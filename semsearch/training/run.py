@@ -8,11 +8,13 @@ from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from semsearch.encoding.devices import Device
 from semsearch.encoding.loading import load_encoder
 from semsearch.encoding.models import Model
+from semsearch.encoding.tokens import ID_BYTES
 from semsearch.encoding.whole_texts import NotFiniteError
 from semsearch.errors import SemsearchError
 from semsearch.evaluation.examples import Examples
@@ -43,11 +45,13 @@ class Run:
         self._losses = choose_losses(sets, settings)
         self._settings = settings
         self._args = loop.arguments(settings, device, folders.work)
+        self._precision = "bf16" if self._args.bf16 else "fp16" if self._args.fp16 else "fp32"
         self._is_first = self._args.process_index == 0
 
     def train(self, base: Model, trust_remote_code: bool) -> tuple[Verdict, Path]:
-        learner = Learner(base.name, load_encoder(base.name, base.files(), trust_remote_code).to(self._args.device))
-        self._settings = defaults.settled(self._settings, self._sets, learner)
+        model = load_encoder(base.name, base.files(), trust_remote_code).to(self._args.device)
+        learner = Learner(base.name, model, self._precision)
+        self._settings = defaults.settled(self._settings, self._sets, learner, self._args.world_size)
         refuse_unreachable_margin(self._settings, learner)
         outcome: list[Any] = [None]
         with ExitStack() as stack:
@@ -68,7 +72,7 @@ class Run:
 
     def _train(self, learner: Learner, base: Model) -> tuple[Verdict, Path] | None:
         settings, folders = self._settings, self._folders
-        assert settings.epochs
+        assert settings.epochs and settings.batch_size
 
         def measure_all() -> list[Measurement]:
             return [measure(learner, judge) for judge in self._judges] if self._is_first else []
@@ -123,7 +127,7 @@ class Run:
 
     def _facts(self, batch_loss: BatchLoss) -> dict[str, Any]:
         facts = asdict(self._settings) | {"max_tokens": batch_loss.learner.max_tokens}
-        facts["precision"] = "bf16" if self._args.bf16 else "fp16" if self._args.fp16 else "fp32"
+        facts["precision"] = self._precision
         facts["processes"] = self._args.world_size
         facts["scale"] = batch_loss.scale if {"mnrl", "cosent"} & set(self._losses) else None
         facts["margin"] = next((batch_loss.margin(n) for n in self._losses if n in ("triplet", "contrastive")), None)
@@ -145,7 +149,8 @@ def _trainable(
     if (table := learner.word_embeddings) is not None:
         table.requires_grad_(False)
         if settings.embedding_lr:
-            shifts = WordShifts(table, learner.tokens_in(text for data in sets for text in data.texts()))
+            ids = learner.tokenise({each for data in sets for each in data.inputs()})
+            shifts = WordShifts(table, np.flatnonzero(np.bincount(np.frombuffer(b"".join(ids), np.int32))).tolist())
     weights = [weight for weight in learner.model.parameters() if weight.requires_grad]
     groups = [
         {"params": [w for w in weights if w.ndim > 1], "lr": settings.lr, "weight_decay": settings.weight_decay},
@@ -157,7 +162,6 @@ def _trainable(
 
 def _report_long_texts(sets: Sequence[Examples], learner: Learner, limit: int) -> None:
     for data in sets:
-        room = learner.room(data.roles[1]) + limit - learner.max_tokens
-        counts = learner.count_tokens([text for text in set(data.texts()) if len(text) > room / 4])
-        if over := sum(count > room for count in counts):
+        most = ID_BYTES * (limit - learner.tokenizer.special_count)
+        if over := sum(len(ids) > most for ids in learner.tokenise(set(data.inputs()))):
             log.warning("%s: %d texts are over %d tokens; training reads only their start.", data.name, over, limit)

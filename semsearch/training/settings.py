@@ -17,7 +17,7 @@ class Settings:
 
     loss: Loss = "auto"
     epochs: float | None = None
-    batch_size: int = 32
+    batch_size: int | None = None
     lr: float | None = None
     seed: int = 42
     hard_negatives: int = 0

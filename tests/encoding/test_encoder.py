@@ -9,15 +9,15 @@ from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from semsearch import Encoder, Index, SemsearchError
 from semsearch.encoding import SEARCH_MODEL
+from semsearch.encoding.devices import Hardware
 from semsearch.encoding.loading import load_encoder
 from semsearch.encoding.models import Model
 from semsearch.encoding.reranker import Reranker
-from semsearch.encoding.torch_runtime import TorchRuntime
 from tests.helpers import MINILM, NOTES, filler
 
 TEXTS = [*NOTES.values(), "Wo ist der Bahnhof?", "数据库备份", " padded \n text ", "x", " ".join(filler(4))]
 E5 = "intfloat/e5-small-v2"
-needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
+MODERN_BERT = "ibm-granite/granite-embedding-small-english-r2"
 
 
 def reference(model, texts, **options):
@@ -29,9 +29,9 @@ def lowest_cosine(ours, theirs):
     return np.sum(ours * theirs, axis=1).min()
 
 
-@pytest.mark.parametrize("layout", ["mean", "cls", "dense"])
+@pytest.mark.parametrize("layout", ["mean", "cls", "dense", "modern"])
 def test_vectors_are_those_of_sentence_transformers(layout, tiny_model):
-    model = {"mean": MINILM, "cls": SEARCH_MODEL, "dense": tiny_model}[layout]
+    model = {"mean": MINILM, "cls": SEARCH_MODEL, "dense": tiny_model, "modern": MODERN_BERT}[layout]
     expected = reference(model, TEXTS)
     assert lowest_cosine(Encoder(model, precision="fp32").encode(TEXTS), expected) > 0.9999
     assert 0.97 < lowest_cosine(Encoder(model, precision="int8").encode(TEXTS), expected) < 0.99999
@@ -107,16 +107,7 @@ def test_no_texts_give_no_rows():
     assert Encoder(MINILM).encode([]).shape == (0, 384)
 
 
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=[pytest.mark.gpu, needs_gpu])])
-def test_the_torch_runtime_in_half_precision(device, tiny_model):
-    runtime = TorchRuntime(load_encoder("tiny", tiny_model, False), [device], half=True)
-    texts = TEXTS * 30
-    ours = runtime.run(texts, [len(text) for text in texts], "", "text", lambda _: None)
-    assert lowest_cosine(ours, reference(tiny_model, texts)) > 0.999
-
-
 @pytest.mark.gpu
-@needs_gpu
 def test_the_gpu_agrees_with_the_cpu():
     on_cpu = Encoder(MINILM, device="cpu", precision="fp32").encode(TEXTS)
     assert lowest_cosine(Encoder(MINILM, device="cuda").encode(TEXTS), on_cpu) > 0.999
@@ -149,25 +140,22 @@ def test_a_models_own_code_does_not_run_untrusted(tiny_model, tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_the_reranker_agrees_with_sentence_transformers_and_reads_to_the_end():
+def test_the_reranker_agrees_with_sentence_transformers_and_reads_to_the_end(device):
     name, query = "cross-encoder/ms-marco-MiniLM-L6-v2", "When do owls hunt?"
     passages = [NOTES["owl"], "Hawks hunt by day.", NOTES["tax"]]
     expected = CrossEncoder(str(Model.resolve(name).files())).predict([(query, text) for text in passages])
-    reranker = Reranker(name)
-    scores = reranker.score(query, passages)
+    reranker = Reranker(name, Hardware(device))
+    scores = reranker.score([(query, text) for text in passages])
     assert np.log(scores / (1 - scores)) == pytest.approx(expected, abs=0.5)
     long = " ".join(filler(60))
-    with_answer, without = reranker.score(query, [f"{long} {NOTES['owl']}", long])
+    with_answer, without = reranker.score([(query, f"{long} {NOTES['owl']}"), (query, long)])
     assert with_answer > 10 * without
 
 
-def test_several_devices_short_of_memory_give_the_same_vectors(tiny_model, caplog):
-    def small_memory(_, arguments):
-        if arguments[0]["input_ids"].numel() > 300:
-            raise torch.OutOfMemoryError
-
-    model, texts = load_encoder("tiny", tiny_model, False), TEXTS * 60
-    model.register_forward_pre_hook(small_memory)
-    found = TorchRuntime(model, ["cpu", "cpu"], half=False).run(texts, [20] * len(texts), "", "text", lambda _: None)
-    assert lowest_cosine(found, reference(str(tiny_model), texts)) > 0.9999
-    assert "short of memory" in caplog.text
+@pytest.mark.parametrize("size", [1, 200])
+def test_texts_over_the_limit_keep_their_places_in_any_block(tiny_model, monkeypatch, size):
+    texts = [" ".join(filler(count, count)) for count in (1, 30, 30, 2, 0, 40)]
+    encoder = Encoder(tiny_model, precision="fp32")
+    expected = np.vstack([encoder.encode([text]) for text in texts])
+    monkeypatch.setattr("semsearch.encoding.whole_texts._BLOCK_CHARACTERS", size)
+    assert lowest_cosine(encoder.encode(texts), expected) > 0.99999

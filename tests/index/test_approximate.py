@@ -1,14 +1,18 @@
 """The layout for many vectors, and its GPU paths, against numpy."""
 
 import shutil
+from unittest.mock import Mock
 
 import faiss
 import numpy as np
 import pytest
 
 from semsearch import Document, Index
+from semsearch.encoding import cuda
 from semsearch.encoding.unit import unit_rows
-from semsearch.index import gpu_copy, vector_file, vector_writer
+from semsearch.index import approximate, gpu_copy, vector_file, vector_writer
+from semsearch.index import gpu as gpu_module
+from semsearch.index import vectors as vectors_module
 from semsearch.index.gpu import Gpu, find_gpu
 from tests.helpers import ids
 
@@ -35,7 +39,8 @@ def recall(index, rows, k=10, **options):
 def small_limits():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(vector_writer, "EXACT_PASSAGES", 2000)
-        patch.setattr(vector_file, "_SCORED_DIRECTLY", 50)
+        patch.setattr(vector_file, "SCORED_DIRECTLY", 50)
+        patch.setattr(vectors_module, "SCORED_DIRECTLY", 50)
         yield
 
 
@@ -80,14 +85,10 @@ def test_filters_are_right_at_every_selectivity(index, where, rows):
 
 def test_cores_that_share_a_scan_give_the_same_hits(index, monkeypatch):
     asked = [{}, {"where": {"n": {"$gte": 3000}}}]
-    alone = [index.search_many(vectors=QUERIES, **options) for options in asked]
+    alone = [[index.search(vector=query, **options) for query in QUERIES] for options in asked]
     monkeypatch.setattr(vector_file, "CORES", 3)
     monkeypatch.setattr(vector_file, "_BYTES_A_THREAD", 1)
-    shared = [index.search_many(vectors=QUERIES, **options) for options in asked]
-    assert (
-        np.mean([a == b for one, other in zip(alone, shared, strict=True) for a, b in zip(one, other, strict=True)])
-        > 0.95
-    )
+    assert [[index.search(vector=query, **options) for query in QUERIES] for options in asked] == alone
 
 
 def test_queries_far_from_every_passage_keep_the_recall(index):
@@ -128,7 +129,7 @@ class TwoProcessorsAsGpus(Gpu):
     """Takes the GPUs' branches with FAISS's CPU indexes, and has no memory for some kinds."""
 
     def __init__(self, too_large):
-        super().__init__(2)
+        super().__init__([0, 1])
         self.too_large = too_large
 
     def clone(self, index, device):
@@ -147,18 +148,80 @@ class TwoProcessorsAsGpus(Gpu):
     ],
     ids=["flat", "cells", "no memory", "real"],
 )
-def test_a_gpu_takes_over_once_it_would_pay_and_gives_the_same_answers(index, monkeypatch, caplog, gpu, is_used):
+@pytest.mark.parametrize(
+    ("where", "rows"),
+    [(None, range(40, SIZE)), ({"subject": 59}, range(59, SIZE, 60)), ({"n": {"$gt": 99}}, range(100, SIZE))],
+)
+def test_a_large_batch_goes_to_the_gpu_at_once_and_gets_the_same_answers(
+    index, monkeypatch, caplog, gpu, is_used, where, rows
+):
     monkeypatch.setattr(gpu_copy, "find_gpu", lambda _: gpu)
+    monkeypatch.setattr(gpu_copy, "_SHARD_ROWS", 2500)
+    monkeypatch.setattr(gpu, "_has_warned", False)
+    on_cpu, candidates = [], vector_file.VectorFile.candidates
+    monkeypatch.setattr(
+        vector_file.VectorFile, "candidates", lambda *given: on_cpu.append(len(given[1])) or candidates(*given)
+    )
     index.remove([str(n) for n in range(40)])
-    index.search(vector=QUERIES[0])
-    copy = index._snapshots._vectors._copy
-    assert copy._shards is None
-    copy.cpu_seconds = 100
-    assert recall(index, range(40, SIZE)) >= 0.98
-    assert (copy.cpu_seconds == 100) == is_used
+    first = index.search(vector=QUERIES[0], where=where)
+    assert index.search_many(vectors=np.tile(QUERIES, (6, 1)), where=where)[0] == first
+    assert recall(index, rows, where=where) >= 0.98
+    assert on_cpu == ([1] if is_used else [1, 240, 40])
     assert ("failed on the GPU" in caplog.text) == bool(getattr(gpu, "too_large", None))
-    assert recall(index, range(59, SIZE, 60), where={"subject": 59}) >= 0.98
-    assert recall(index, range(40, SIZE), k=2500) >= 0.98
+    assert recall(index, rows, k=2500, where=where) >= 0.98
+
+
+def test_a_card_that_is_nearly_full_is_left_alone(index, monkeypatch, caplog):
+    monkeypatch.setattr(cuda, "free_bytes", lambda _: 10**9)
+    monkeypatch.setattr(faiss, "StandardGpuResources", pytest.fail, raising=False)
+    monkeypatch.setattr(gpu_copy, "find_gpu", lambda _: Gpu([0]))
+    monkeypatch.setattr(gpu_copy, "_FEWEST_QUERIES", 0)
+    assert recall(index, range(SIZE)) >= 0.98
+    assert "only 1.0 GB free" in caplog.text
+
+
+def test_resources_that_failed_to_start_are_not_used_again(monkeypatch):
+    made = []
+    monkeypatch.setattr(cuda, "free_bytes", lambda _: 10**10)
+    failing = {"getDefaultStream.side_effect": RuntimeError("out of memory")}
+    monkeypatch.setattr(faiss, "StandardGpuResources", lambda: made.append(Mock(**failing)) or made[-1], raising=False)
+    gpu = Gpu([0])
+    assert [approximate.centroids(VECTORS, 20, gpu).shape for _ in range(2)] == [(20, 128)] * 2
+    assert [each.getDefaultStream.call_count for each in made] == [1, 1]
+
+
+def test_faiss_leaves_out_a_card_that_it_would_abort_on(monkeypatch, caplog):
+    monkeypatch.setattr(cuda, "cards", lambda: [cuda.Card(0, "GTX 1080", (6, 1)), cuda.Card(1, "T4", (7, 5))])
+    monkeypatch.setattr(faiss, "get_num_gpus", lambda: 2)
+    assert gpu_module._gpu.__wrapped__().devices == [1]
+    assert "GTX 1080: it needs compute capability 7.0" in caplog.text
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_a_copy_on_the_gpu_takes_about_the_size_of_its_vectors(tmp_path):
+    vectors = unit_rows(np.random.default_rng(0).standard_normal((300_000, 384), np.float32))
+    file = Mock(numbers=vectors, vectors=vectors.__getitem__, index=Mock(d=384))
+    gpu_copy.GpuCopy(file, "cuda", np.arange(10)).candidates(vectors[:300], 1)  # Starts FAISS on the card.
+    free, copy = cuda.free_bytes(0), gpu_copy.GpuCopy(file, "cuda")
+    assert (copy.candidates(vectors[::500], 1)[:, 0] == np.arange(0, len(vectors), 500)).all()
+    assert 0.9 < (free - cuda.free_bytes(0)) / (vectors.nbytes / 2) < 1.2
+
+
+@pytest.mark.gpu
+@needs_gpu
+def test_a_really_full_card_leaves_the_search_to_the_cpu(index, monkeypatch, caplog):
+    import torch
+
+    monkeypatch.setattr(gpu_copy, "find_gpu", lambda _: Gpu([0]))
+    monkeypatch.setattr(gpu_copy, "_FEWEST_QUERIES", 0)
+    taken = torch.empty(cuda.free_bytes(0) - 300_000_000, dtype=torch.uint8, device="cuda")
+    try:
+        assert recall(index, range(SIZE)) >= 0.98
+    finally:
+        del taken
+        torch.cuda.empty_cache()
+    assert "failed on the GPU" in caplog.text
 
 
 @pytest.mark.gpu
@@ -166,7 +229,7 @@ def test_a_gpu_takes_over_once_it_would_pay_and_gives_the_same_answers(index, mo
 def test_cells_made_on_the_gpu_serve_the_cpu(built, caplog):
     with Index.open(built, device="cpu") as index:
         assert recall(index, range(SIZE)) >= 0.98
-    assert find_gpu("auto").centroids(VECTORS, 50, {"spherical": True}).shape == (50, 128)
+    assert find_gpu("auto").train(faiss.Clustering(128, 50), VECTORS)
 
 
 @pytest.mark.parametrize("distinct", [1, 2, 200])

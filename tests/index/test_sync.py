@@ -185,6 +185,7 @@ def test_a_refused_file_keeps_its_reason_without_being_read_again(index, tmp_pat
     first = index.sync(write(tmp_path / "docs", files))
     assert [skipped.reason[:20] for skipped in first.skipped] == ["no text on 2 of its ", "it has no text layer"]
     monkeypatch.setattr("semsearch.index.sync.read_parts", pytest.fail)
+    monkeypatch.setattr("semsearch.sources.formats._read_whole", pytest.fail)
     assert index.sync().skipped == first.skipped
 
 

@@ -1,18 +1,18 @@
-import faiss
 import numpy as np
 import pytest
+import torch
 
 from semsearch.encoding.unit import unit_rows
-from semsearch.index.gpu import find_gpu
 from semsearch.mining import neighbours
+from semsearch.mining.gpu import GpuVectors
 from semsearch.mining.neighbours import Neighbours
 
 
-class ProcessorAsGpu:
-    """Takes the GPU's branches, with FAISS's CPU search doing the work."""
+class FullGpu(GpuVectors):
+    """Holds the vectors, and has no room for a product."""
 
-    def knn(self, queries, vectors, k):
-        return faiss.knn(queries, vectors, k, faiss.METRIC_INNER_PRODUCT)
+    def _cosines(self, queries, members):
+        raise torch.OutOfMemoryError("CUDA out of memory")
 
 
 @pytest.fixture(scope="module")
@@ -22,13 +22,16 @@ def vectors():
     return unit_rows(centres[np.minimum(rng.integers(620, size=5000), 599)] + 0.25 * rng.normal(size=(5000, 24)))
 
 
-@pytest.fixture(params=["exact", "cells", "as on a gpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+@pytest.fixture(params=["exact", "cells", "as on a gpu", "full gpu", pytest.param("gpu", marks=pytest.mark.gpu)])
 def search(request, vectors, monkeypatch):
     if request.param == "cells":
         monkeypatch.setattr(neighbours, "EXACT_PAIRS", 0)
-    if request.param == "gpu" and not find_gpu("auto"):
-        pytest.skip("no GPU")
-    found = Neighbours(vectors, gpu={"as on a gpu": ProcessorAsGpu(), "gpu": find_gpu("auto")}.get(request.param))
+    gpus = {
+        "as on a gpu": GpuVectors(vectors, "cpu"),
+        "full gpu": FullGpu(vectors, "cpu"),
+        "gpu": GpuVectors(vectors, "cuda"),
+    }
+    found = Neighbours(vectors, gpu=gpus.get(request.param))
     assert found.is_exact == (request.param != "cells")
     return found
 
@@ -55,3 +58,11 @@ def test_the_nearest_are_found_among_the_allowed(search, vectors):
     _, rows = search.nearest(vectors[:600:2], 2, among)
     expected = np.argsort(-np.where(among, vectors[:600:2] @ vectors.T, -2))[:, :2]
     assert np.mean(rows == expected) >= (1 if search.is_exact else 0.97)
+
+
+@pytest.mark.parametrize("threshold", [0.985, 1.1])
+def test_the_ordinary_case_of_few_pairs_or_none(search, vectors, threshold):
+    cosines = np.triu(vectors @ vectors.T, 1)
+    (left, right, _), _ = search.pairs(threshold, 10**6)
+    assert (cosines[left, right] > threshold - 1e-5).all()
+    assert len(left) >= (1 if search.is_exact else 0.99) * (cosines >= threshold + 1e-5).sum()

@@ -15,6 +15,7 @@ from semsearch.encoding.models import Model
 from semsearch.evaluation.columns import Hints
 from semsearch.evaluation.examples import Example, Examples
 from semsearch.training.data import divide
+from semsearch.training.defaults import gpu_batch_size
 from semsearch.training.holdout import hold_out
 from semsearch.training.learner import Learner
 from semsearch.training.losses import BatchLoss
@@ -120,3 +121,12 @@ def test_hard_negatives_are_close_but_not_likely_matches():
     learner = load(Model.resolve(MINILM).files())
     mined = with_hard_negatives(data, 1, learner, Positives([data]), learner.spread())
     assert [row.negatives for row in mined.rows] == [(hard,), (hard,)]
+
+
+@pytest.mark.parametrize(
+    ("rows", "gigabytes", "epochs", "expected"),
+    [(5000, 80, 1, 32), (30_000, 80, 1, 128), (30_000, 80, 0.5, 64), (300_000, 80, 1, 512), (300_000, 0.05, 1, 128)],
+)
+def test_a_gpus_batch_grows_with_the_data_and_the_card(tiny_model, rows, gigabytes, epochs, expected):
+    data = Examples("x", "pairs", [Example("one two", "three four")] * rows)
+    assert gpu_batch_size([data], load(tiny_model), gigabytes * 1e9, epochs) == expected

@@ -4,14 +4,18 @@ import random
 import subprocess
 import sys
 import time
+from collections import Counter
 
 import numpy as np
 import pytest
 import torch
 from scipy.stats import spearmanr
 from sentence_transformers import SentenceTransformer
+from transformers import TrainerCallback
 
 from semsearch import Encoder, Index, SemsearchError, train
+from semsearch.encoding.tokens import Tokenizer
+from semsearch.training import loop
 from semsearch.training.recipes import read_recipe
 from semsearch.training.settings import split_options
 from tests.helpers import HANDBOOK, NOTES, ROOT, run, write
@@ -224,9 +228,46 @@ def test_options_override_a_recipe(tiny_model, tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
 @pytest.mark.parametrize("precision", ["auto", "fp16"])
 def test_a_gpu_learns_as_the_cpu_does(tiny_model, tmp_path, precision):
     cpu = train(PAIRS, model=tiny_model, out=tmp_path / "cpu", device="cpu", **QUICK)
     gpu = train(PAIRS, model=tiny_model, out=tmp_path / "gpu", device="cuda", precision=precision, **QUICK)
     assert (gpu.before, gpu.after) == pytest.approx((cpu.before, cpu.after), abs=0.1)
+
+
+def test_a_run_tokenises_each_text_once(tiny_model, tmp_path, monkeypatch):
+    seen, ids = Counter(), Tokenizer.ids
+    monkeypatch.setattr(Tokenizer, "ids", lambda self, texts: seen.update(texts := list(texts)) or ids(self, texts))
+    train(PAIRS, model=tiny_model, out=tmp_path / "m", hard_negatives=1, epochs=3)
+    assert {seen[text] for row in PAIRS for text in row.values()} == {1}
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (PAIRS, {}),
+        (PAIRS, {"precision": "fp16"}),
+        (PAIRS, {"dropout": True, "loss": "triplet"}),
+        (judged("score", 5, 0), {}),
+        (judged("label", 1, 0), {"pooling": "cls"}),
+    ],
+)
+def test_a_step_never_waits_for_the_gpu(tiny_model, tmp_path, monkeypatch, data, options):
+    """torch raises on any call that would wait, from the start of a step to the end of its optimiser's."""
+    steps, fit = [], loop.fit
+
+    class Strict(TrainerCallback):
+        def on_step_begin(self, args, state, control, **_):
+            torch.cuda.set_sync_debug_mode("error" if state.global_step else "default")  # The first sets things up.
+
+        def on_step_end(self, args, state, control, **_):
+            torch.cuda.set_sync_debug_mode("default")
+            steps.append(state.global_step)
+
+    monkeypatch.setattr(loop, "fit", lambda *given: fit(*given[:4], [Strict(), *given[4]], *given[5:]))
+    try:
+        train(data, model=tiny_model, out=tmp_path / "m", device="cuda", epochs=3, **options)
+    finally:
+        torch.cuda.set_sync_debug_mode("default")
+    assert len(steps) >= 9
