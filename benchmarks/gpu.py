@@ -137,7 +137,8 @@ class Benchmark:
         from transformers import PrinterCallback
 
         no_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
-        model = SentenceTransformer(self.model, model_kwargs={"dtype": torch.float32}, config_kwargs=no_dropout)
+        options = {"dtype": torch.float32, "use_kernels": False}  # Kernels would be downloaded.
+        model = SentenceTransformer(self.model, model_kwargs=options, config_kwargs=no_dropout)
         arguments = SentenceTransformerTrainingArguments(
             str(self.work / "stock"),
             num_train_epochs=1,

@@ -13,7 +13,7 @@ from contextlib import closing, suppress
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
-from semsearch.processes import CORES, answer_pipe, start_module
+from semsearch.processes import CORES, answer_pipe, rare_collections, start_module
 from semsearch.texts import in_groups
 
 T = TypeVar("T")
@@ -98,6 +98,7 @@ class _Pool:
                     task[1].set_result(found)
 
 
+@rare_collections()
 def _serve() -> None:
     """This ends once its parent has gone. Answers are pickled twice, so that the parent reads each in one call."""
     out, answer = answer_pipe(), None

@@ -1,13 +1,33 @@
-"""The machine's cores, and this package's modules as processes of their own."""
+"""The machine's cores, the garbage collector, and this package's modules as processes of their own."""
 
+import gc
 import os
 import subprocess
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import IO, Any
 
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 _PIPE_BYTES = 2**20  # Each read from a pipe has to win the GIL back, so one should get all of an answer.
+_OBJECTS_A_COLLECTION = 200_000
+_threshold_lock = threading.Lock()
+
+
+@contextmanager
+def rare_collections() -> Iterator[None]:
+    """For bulk work, whose many small objects hold no cycles. Looking through them took a fifth of its time."""
+    if not _threshold_lock.acquire(blocking=False):  # Whoever raised the threshold puts it back.
+        yield
+        return
+    usual = gc.get_threshold()[0]
+    try:
+        gc.set_threshold(usual and max(usual, _OBJECTS_A_COLLECTION))  # Zero means never.
+        yield
+    finally:
+        gc.set_threshold(usual)
+        _threshold_lock.release()
 
 
 def start_module(name: str, *arguments: str, **pipes: Any) -> subprocess.Popen[bytes]:

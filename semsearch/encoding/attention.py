@@ -35,7 +35,11 @@ class Layout(Protocol):
 def to_device(array: Any, device: torch.device, dtype: Any = np.int64) -> Any:
     """Copy without waiting for the work that is queued on the GPU."""
     tensor = torch.from_numpy(np.array(array, dtype=dtype))
-    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
+    if device.type != "cuda":
+        return tensor.to(device)
+    pinned = torch.empty_like(tensor, pin_memory=True)
+    pinned.numpy()[...] = tensor.numpy()  # torch's own copy would wake a thread on every core.
+    return pinned.to(device, non_blocking=True)
 
 
 class Packed:
@@ -51,7 +55,8 @@ class Packed:
     def positions(self, padding: int | None = None) -> Any:
         if padding is None:
             return to_device(self._offsets, self._device)
-        is_real = self._tokens.ids != padding
+        if (is_real := self._tokens.ids != padding).all():
+            return to_device(self._offsets + padding + 1, self._device)
         counts = is_real.cumsum()
         before = (counts - is_real)[self._bounds[:-1]].repeat(self._tokens.lengths)
         return to_device((counts - before) * is_real + padding, self._device)

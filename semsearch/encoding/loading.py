@@ -14,16 +14,14 @@ from semsearch.encoding.models import known_prompts, names_own_code
 from semsearch.errors import SemsearchError, first_line
 
 _MAX_TOKENS = 8192  # Some models declare no limit, or one whose attention would not fit in memory.
+_OPTIONS = {"dtype": torch.float32, "use_kernels": False}  # On a GPU, transformers would download kernels and run them.
 
 
 def load_encoder(name: str, folder: Path, trust_remote_code: bool) -> SentenceTransformer:
     """Load in float32 on the CPU, with `query`, `document` and `text` prompts all set."""
     with _loading(name, folder, trust_remote_code):
         model = SentenceTransformer(
-            str(folder),
-            device="cpu",
-            trust_remote_code=trust_remote_code,
-            model_kwargs={"dtype": torch.float32},
+            str(folder), device="cpu", trust_remote_code=trust_remote_code, model_kwargs=dict(_OPTIONS)
         )
         if model.transformers_model is not None:
             _refuse_missing_weights(name, model.transformers_model)
@@ -42,7 +40,7 @@ def load_reranker(name: str, folder: Path, trust_remote_code: bool) -> tuple[Any
     """Load a cross-encoder and its tokenizer."""
     with _loading(name, folder, trust_remote_code):
         model = transformers.AutoModelForSequenceClassification.from_pretrained(
-            folder, dtype=torch.float32, trust_remote_code=trust_remote_code
+            folder, trust_remote_code=trust_remote_code, **_OPTIONS
         )
         _refuse_missing_weights(name, model)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)

@@ -7,7 +7,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
+from itertools import islice, pairwise
+from operator import itemgetter
 from pathlib import Path
 from typing import Any, Self
 
@@ -19,6 +20,7 @@ from semsearch.errors import SemsearchError
 ID_BYTES = 4
 _CACHE_BYTES = 100_000_000
 _BYTES_A_WORD, _BYTES_A_CHARACTER = 180, 5  # What the cache holds for a word.
+_SHORT_WORD, _WORDS_A_GROUP = 30, 100
 
 Cut = Callable[[str], list[str]]
 
@@ -114,7 +116,7 @@ class Tokenizer:
             known, count = self._known, len(self._known)
             try:
                 # A new word gets an empty buffer, and all of those are then filled by one call.
-                buffers = [list(map(known.__getitem__, cut(text))) for text in texts]
+                buffers = [itemgetter("", *cut(text))(known)[1:] for text in texts]  # Given two, it returns a tuple.
                 if new := list(islice(reversed(known), len(known) - count)):
                     for word, ids in zip(new, self._uncached(new), strict=True):
                         known[word] += ids
@@ -153,10 +155,21 @@ class Tokenizer:
 
         return splitter is not None and all(
             b"".join(self._uncached(cut(text))) == ids and [w for part in cut(text) for w in words(part)] == words(text)
-            for text, ids in zip(texts, self._uncached(texts), strict=True)
+            for text, ids in zip(texts, self._plain(texts), strict=True)
         )
 
-    def _uncached(self, texts: list[str]) -> list[bytes]:
+    def _uncached(self, words: list[str]) -> list[bytes]:
+        """Short words go in groups, as a result for each would cost more than tokenising it."""
+        if sum(map(len, words)) > _SHORT_WORD * len(words):
+            return self._plain(words)
+        groups, found = [words[at : at + _WORDS_A_GROUP] for at in range(0, len(words), _WORDS_A_GROUP)], []
+        encodings = self.backend.encode_batch(groups, is_pretokenized=True, add_special_tokens=False)
+        for group, encoding in zip(groups, encodings, strict=True):
+            ids, bounds = _packed(encoding.ids), np.searchsorted(encoding.word_ids, np.arange(len(group) + 1))
+            found += [ids[start:end] for start, end in pairwise((ID_BYTES * bounds).tolist())]
+        return found
+
+    def _plain(self, texts: list[str]) -> list[bytes]:
         return [_packed(found.ids) for found in self.backend.encode_batch_fast(texts, add_special_tokens=False)]
 
 

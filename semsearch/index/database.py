@@ -143,6 +143,16 @@ def transaction(db: sqlite3.Connection) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def large_cache(db: sqlite3.Connection) -> Iterator[None]:
+    """The keys of new vectors fall all over their index, whose pages should stay in memory while many are written."""
+    db.execute("PRAGMA cache_size = -64000")
+    try:
+        yield
+    finally:
+        db.execute("PRAGMA cache_size = -2000")
+
+
 def give_back_space(db: sqlite3.Connection) -> None:
     """Shrink the file and empty its log, as far as that needs no waiting for a reader."""
     db.executescript(

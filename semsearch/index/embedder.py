@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 import numpy as np
@@ -38,12 +38,12 @@ class Embedder:
         self.budget = _FIRST_BUDGET
         """How many characters the model gets through between two commits."""
 
-    def start(self, documents: Iterable[tuple[str, Analysis]]) -> Job:
+    def start(self, documents: Sequence[tuple[str, Analysis]]) -> Job:
         """Begin on the vectors that are missing. Jobs must be finished in the order in which they were started."""
-        missing = []
+        missing, stored = [], set(store.stored_keys(self._db, (key for _, each in documents for key in each.keys)))
         for text, analysis in documents:
             for passage, key, ids in zip(analysis.passages, analysis.keys, analysis.ids, strict=True):
-                if key not in self._under_way and not store.has_vector(self._db, key):
+                if key not in self._under_way and key not in stored:
                     self._under_way.add(key)
                     missing.append((key, passage.with_context(text), ids))
         job: Job = []

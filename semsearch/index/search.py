@@ -15,6 +15,7 @@ from semsearch.index.hits import DIGITS, Candidate, Hit, Limits, Passages, Ranki
 from semsearch.index.library import NoDocumentError
 from semsearch.index.snapshots import Snapshot
 from semsearch.index.vector_file import cosines as cosines_with
+from semsearch.processes import rare_collections
 
 RERANKED = 30
 _QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE = 2048, 200_000
@@ -22,6 +23,7 @@ _QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE = 2048, 200_000
 Rerank = Callable[[Sequence[tuple[str, str]]], np.ndarray]
 
 
+@rare_collections()
 def search(
     snapshot: Snapshot, texts: Sequence[str], vectors: np.ndarray | None, limits: Limits, rerank: Rerank | None = None
 ) -> list[list[Hit]]:

@@ -4,6 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ IN_LIST = "IN (SELECT value FROM json_each(?))"
 """Matches a JSON array given as one argument, which unlike a row of placeholders has no length limit."""
 _NO_LAYOUT = "[[],[],[]]"
 _SHORT_BYTES = 8192
+_ROWS_A_STATEMENT = 64
 
 
 @dataclass
@@ -81,9 +83,11 @@ def insert_documents(
         (number, e.id, e.source, e.file, e.path, e.source and e.digest, a.sketch, e.metadata, e.layout, e.extract.text)
         for number, (e, a) in enumerate(zip(entries, analyses, strict=True), first)
     )
-    db.executemany("INSERT INTO documents VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-    db.executemany(
-        "INSERT INTO fields VALUES (?, ?, ?, ?)",
+    _insert(db, "INTO documents", "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    _insert(
+        db,
+        "INTO fields",
+        "(?, ?, ?, ?)",
         (
             (number, *row)
             for number, entry in enumerate(entries, first)
@@ -97,10 +101,16 @@ def insert_documents(
 def insert_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Analysis]], first: int) -> int:
     """Number the passages from `first` on, and count them. The vectors under their keys are stored already."""
     rows = (row for number, document in documents for row in _passage_rows(number, document))
-    return db.executemany(
-        "INSERT INTO passages VALUES (?, ?, (SELECT number FROM vectors WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        ((number, *row) for number, row in enumerate(rows, first)),
-    ).rowcount
+    values = "(?, ?, (SELECT number FROM vectors WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+    return _insert(db, "INTO passages", values, ((number, *row) for number, row in enumerate(rows, first)))
+
+
+def _insert(db: sqlite3.Connection, into: str, values: str, rows: Iterator[tuple[Any, ...]]) -> int:
+    """Insert many rows a statement, and count them. `executemany` would hand over the GIL for each row."""
+    count = 0
+    while some := list(islice(rows, _ROWS_A_STATEMENT)):
+        count += db.execute(f"INSERT {into} VALUES {', '.join([values] * len(some))}", [*chain(*some)]).rowcount
+    return count
 
 
 def _passage_rows(number: int, analysis: Analysis) -> Iterator[tuple[Any, ...]]:
@@ -136,15 +146,17 @@ def passage_starts(db: sqlite3.Connection, id: str) -> dict[int, int]:
     return dict(db.execute(query, [valid_unicode(id)]))
 
 
-def has_vector(db: sqlite3.Connection, key: bytes) -> bool:
-    return db.execute("SELECT 1 FROM vectors WHERE key = ?", [key]).fetchone() is not None
+def stored_keys(db: sqlite3.Connection, keys: Iterator[bytes]) -> Iterator[bytes]:
+    """Yield those of the keys that have a vector."""
+    while some := list(islice(keys, _ROWS_A_STATEMENT)):
+        yield from chain(*db.execute(f"SELECT key FROM vectors WHERE key IN ({', '.join('?' * len(some))})", some))
 
 
 def insert_vectors(db: sqlite3.Connection, keys: Sequence[bytes], vectors: np.ndarray) -> None:
     """A vector is a spare until a passage uses it, so that an interrupted run leaves none behind for good."""
     last = db.execute("SELECT coalesce(max(number), 0) FROM vectors").fetchone()[0]
     rows = zip(keys, (row.tobytes() for row in vectors.astype("<f2")), strict=True)
-    db.executemany("INSERT OR IGNORE INTO vectors (key, data) VALUES (?, ?)", rows)
+    _insert(db, "OR IGNORE INTO vectors (key, data)", "(?, ?)", rows)
     db.execute("INSERT OR IGNORE INTO spare_vectors SELECT number FROM vectors WHERE number > ?", [last])
 
 
@@ -172,11 +184,11 @@ def read_passages(db: sqlite3.Connection, numbers: list[int]) -> Iterator[Stored
     """A document's passages have consecutive numbers, so one that ends early is short unless it has many more."""
     rows = db.execute(
         "SELECT own.number, document, documents.id, documents.path, sketch, metadata, line, page, heading, start, end, "
-        "byte_start, byte_end, CASE WHEN byte_end < ?2 "
+        "byte_start, byte_end, CASE WHEN byte_end < ? "
         "AND document IS NOT (SELECT document FROM passages WHERE number = own.number + 4) "
         "THEN CAST(substr(CAST(text AS BLOB), byte_start + 1, byte_end - byte_start) AS TEXT) END "
-        "FROM json_each(?1) JOIN passages own ON own.number = value JOIN documents ON documents.number = document",
-        [json.dumps(numbers), _SHORT_BYTES],
+        "FROM json_each(?) JOIN passages own ON own.number = value JOIN documents ON documents.number = document",
+        [_SHORT_BYTES, json.dumps(numbers)],
     )
     return map(StoredPassage._make, rows)
 

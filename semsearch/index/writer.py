@@ -22,7 +22,7 @@ from semsearch.index import store
 from semsearch.index.analysis import Analyser, Analysis, digest
 from semsearch.index.binding import bind
 from semsearch.index.damage import DerivedFileError
-from semsearch.index.database import Database, StorageError, give_back_space, storage_error, transaction
+from semsearch.index.database import Database, StorageError, give_back_space, large_cache, storage_error, transaction
 from semsearch.index.embedder import Embedder, Job
 from semsearch.index.folder import tidy, writer_lock
 from semsearch.index.keywords import KeywordWriter, has_much_waste, resume_keywords, write_keywords
@@ -30,6 +30,7 @@ from semsearch.index.state import State
 from semsearch.index.store import Entry
 from semsearch.index.vector_file import is_whole
 from semsearch.index.vector_writer import is_stale, refresh_vectors, write_vectors
+from semsearch.processes import rare_collections
 from semsearch.progress import progress_bar
 from semsearch.sources.document import Extract
 
@@ -83,7 +84,7 @@ def writing(
 ) -> Iterator["Writer"]:
     """Lock the index and mend what a crash or damage left. On success, bring the derived files up to date."""
     try:
-        with writer_lock(database.folder, wait), database.connection() as db:
+        with writer_lock(database.folder, wait), database.connection() as db, large_cache(db):
             database.verify_once(db)
             writer = Writer(db, database, encoder, device)
             try:
@@ -117,6 +118,7 @@ class Writer:
     def embedded(self) -> int:
         return self.embedder.embedded if "embedder" in vars(self) else 0
 
+    @rare_collections()
     def apply(self, changes: Iterable[Change], advance: Callable[[float], object] = lambda _: None) -> None:
         """Commit the changes in order, a few seconds' worth at a time.
 
@@ -241,7 +243,7 @@ class Writer:
             return _Batch(changes, [], [], None)
         if self.state.model is not None:
             texts = (put.entry.extract.text for put in puts)
-            return _Batch(changes, puts, analyses, self.embedder.start(zip(texts, analyses, strict=True)))
+            return _Batch(changes, puts, analyses, self.embedder.start([*zip(texts, analyses, strict=True)]))
         vectors = np.array([put.vector for put in puts], dtype="<f2")
         keys = [digest(vector.tobytes()) for vector in vectors]
         with transaction(self.db):

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice
 from typing import TypeVar
 
+from semsearch.processes import rare_collections
+
 T = TypeVar("T")
 _FEW = 100
 _BATCH_BYTES = 200_000
@@ -20,6 +22,7 @@ def spooled(items: Iterable[T]) -> Collection[T]:
 
 
 class _Spool(Collection[T]):
+    @rare_collections()
     def __init__(self, items: Iterator[T]) -> None:
         self._file = tempfile.SpooledTemporaryFile(_IN_MEMORY)  # noqa: SIM115 (it lives as long as the spool)
         weakref.finalize(self, self._file.close)

@@ -1,5 +1,6 @@
 """The model in training: its layout, which weights move, and its vectors with and without gradients."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
@@ -21,6 +22,8 @@ from semsearch.encoding.yardstick import measure_spread
 from semsearch.errors import SemsearchError
 from semsearch.training.settings import Settings
 
+log = logging.getLogger(__name__)
+
 _BYTES_A_STATE = 80  # What the backward pass keeps, for each token, layer and hidden dimension.
 GPU_SHARE = 0.5
 """How much of a card's memory the backward pass may keep."""
@@ -35,7 +38,7 @@ class Learner(WholeTextEncoder):
     def __init__(self, name: str, model: Any, precision: str = "fp32") -> None:
         if has_routes(model):
             raise SemsearchError(f"{name} has a Router, which cannot be trained here. Use another base.")
-        self.name, self.model, self._precision = name, model, precision
+        self.name, self.model, self.precision = name, model, precision
         self._known: dict[str, bytes] = {}
         self._choose_forward()
 
@@ -137,7 +140,11 @@ class Learner(WholeTextEncoder):
         self.dimension, self.max_tokens, self.prompts = network.dimension, network.max_tokens, network.prompts
         self._device, check = network.device, Check(network, self.tokenizer)
         with self._autocast():
-            self._pass = check.fastest(network, self._precision) or reference
+            forward = check.fastest(network, self.precision)
+        if not forward and self.precision != "fp32":
+            log.warning("%s loses too much in %s, so it is trained in float32.", self.name, self.precision)
+            self.precision, forward = "fp32", check.fastest(network, "fp32")
+        self._pass = forward or reference
 
     def _batches(self, tokens: Tokens) -> Iterator[Tokens]:
         budget = _CPU_BATCH_TOKENS if self._device.type == "cpu" else self._tokens_in_memory // 2
@@ -148,7 +155,7 @@ class Learner(WholeTextEncoder):
             return self._pass(self._network, batch, role).float()
 
     def _autocast(self) -> AbstractContextManager[Any]:
-        half = _HALVES.get(self._precision)
+        half = _HALVES.get(self.precision)
         return torch.autocast(self._device.type, half, enabled=half is not None)  # type: ignore[no-any-return]
 
     @cached_property

@@ -1,7 +1,7 @@
 """Fit sentence-transformers' losses to the shape of the data."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -51,6 +51,7 @@ class BatchLoss:
     positives: Positives
     settings: Settings
     spread: float
+    _made: dict[Loss, Any] = field(default_factory=dict, init=False)
 
     @property
     def scale(self) -> float:
@@ -67,7 +68,9 @@ class BatchLoss:
         with torch.autocast(vectors.device.type, enabled=False):  # Half precision is too coarse for scaled cosines.
             if data.has_values:
                 values = to_device([row.value for row in rows], vectors.device, np.float32)
-                return self._of_values(loss).compute_loss_from_embeddings([left, right], values)
+                if loss not in self._made:  # A new one would check its labels again, which waits for the GPU.
+                    self._made[loss] = self._of_values(loss)
+                return self._made[loss].compute_loss_from_embeddings([left, right], values)
             ignored = self.positives.false_negatives(anchors, others)
             if loss == "triplet":
                 return self._triplet(rows, left, right, ignored)

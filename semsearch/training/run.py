@@ -127,7 +127,7 @@ class Run:
 
     def _facts(self, batch_loss: BatchLoss) -> dict[str, Any]:
         facts = asdict(self._settings) | {"max_tokens": batch_loss.learner.max_tokens}
-        facts["precision"] = self._precision
+        facts["precision"] = batch_loss.learner.precision
         facts["processes"] = self._args.world_size
         facts["scale"] = batch_loss.scale if {"mnrl", "cosent"} & set(self._losses) else None
         facts["margin"] = next((batch_loss.margin(n) for n in self._losses if n in ("triplet", "contrastive")), None)

@@ -16,6 +16,7 @@ from semsearch.encoding.runtime import in_order
 from semsearch.encoding.tokens import Tokenizer
 from semsearch.encoding.torch_runtime import TorchRuntime
 from semsearch.training.learner import Learner
+from semsearch.training.settings import Settings
 from tests.helpers import MINILM, NOTES, filler
 
 TEXTS = [*NOTES.values(), "x", "a [PAD] in the text", " ".join(filler(9)), "数据库备份"]
@@ -49,7 +50,8 @@ def build(tmp_path_factory):
             AutoModel.from_config(config).save_pretrained(folder)
             tokenizer.save_pretrained(folder)
         pool = Pooling(64, pooling, include_prompt=include_prompt)
-        modules = [Transformer(str(folder), max_seq_length=256), pool, Dense(pool.get_embedding_dimension(), 48)]
+        body = Transformer(str(folder), max_seq_length=256, model_kwargs={"use_kernels": False})
+        modules = [body, pool, Dense(pool.get_embedding_dimension(), 48)]
         return SentenceTransformer(
             modules=modules, prompts={"query": "find this: ", "document": "", "text": ""}, device="cpu"
         ).eval()
@@ -114,6 +116,20 @@ def test_recomputing_a_batch_replays_its_dropout(build, device):
         learner.embed([(TEXTS[0], "text")]).sum().backward()
         found.append(learner.model.transformers_model.embeddings.LayerNorm.weight.grad.clone())
     assert torch.allclose(*found, atol=1e-5)
+
+
+def test_a_model_that_half_precision_gets_wrong_is_trained_in_float32(tiny_model, device):
+    """After one layer, the first token's state differs between texts by less than bf16 can tell."""
+    learner = Learner("tiny", load_encoder("tiny", tiny_model, False).to(device), "bf16")
+    assert learner.precision == "bf16"
+    learner.reshape(Settings(pooling="cls"))
+    with torch.autocast(device, torch.bfloat16):  # As the Trainer calls it.
+        found = learner.embed([(text, "text") for text in NOTES.values()])
+    assert torch.allclose(found, learner.model.encode([*NOTES.values()], convert_to_tensor=True), atol=1e-5)
+
+
+def test_no_kernels_are_fetched_from_the_hub(tiny_model):
+    assert not load_encoder("tiny", tiny_model, False).train().transformers_model.use_kernels
 
 
 def test_a_packed_pass_that_disagrees_with_the_model_is_not_used(build, monkeypatch):
