@@ -17,8 +17,7 @@ test: .venv/ready
 
 gpu: .venv/ready
 	$(BIN)/pytest -m gpu
-	$(BIN)/python -m benchmarks.gpu
-	$(BIN)/python -m benchmarks.encoding $(DATA) --passages 4000
+	$(BIN)/python -m benchmarks.gpu $(DATA)
 
 format: .venv/ready
 	$(BIN)/ruff check --fix .

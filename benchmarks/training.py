@@ -1,5 +1,6 @@
 """What training with default settings gains, on test splits that training never saw."""
 
+import json
 import tempfile
 import time
 from pathlib import Path
@@ -65,13 +66,26 @@ def triplets(data: Path, work: Path) -> None:
     compare("English STS, Spearman", "spearman", SEARCH_MODEL, model, data / "stsb" / "en")
 
 
+def batches(data: Path, work: Path) -> None:
+    """On a GPU: the CPU's batch and precision, and then the GPU's defaults, for three epochs each."""
+    persian = [data / "parallel-en-fa" / f"{name}.tsv" for name in PERSIAN]
+    for name, sets, test, metric in (
+        ("Tatoeba, English to Persian", persian, data / "tatoeba" / "eng-pes.tsv", "accuracy"),
+        ("Quora", [data / "quora" / "train.csv"], data / "quora" / "test.csv", "average_precision"),
+    ):
+        for options in ({"batch_size": 32, "precision": "fp32"}, {}):
+            model = train(*sets, model=SEARCH_MODEL, out=work / "batches", force=True, epochs=3, **options).path
+            settings = json.loads((model / "training.json").read_bytes())["settings"]
+            compare("{}, batch {batch_size} in {precision}".format(name, **settings), metric, SEARCH_MODEL, model, test)
+
+
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (scifact, sts, persian, triplets)}
     options = parser(__doc__)
-    options.add_argument("--only", choices=parts)
+    options.add_argument("--only", choices=[*parts, "batches"])
     options.add_argument("--work", type=Path, help="keep the models and indexes in this folder, for the next run")
     arguments = options.parse_args()
     print_header("", "before", "after")
     with tempfile.TemporaryDirectory() as scratch:
         for name in [arguments.only] if arguments.only else parts:
-            parts[name](arguments.data, arguments.work or Path(scratch))
+            (parts | {"batches": batches})[name](arguments.data, arguments.work or Path(scratch))

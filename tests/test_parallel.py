@@ -1,5 +1,6 @@
 """Work that is spread over processes gives what one process gives."""
 
+import gc
 import os
 import shutil
 import sqlite3
@@ -11,6 +12,7 @@ import pytest
 
 from semsearch import Index, parallel
 from semsearch.parallel import spread
+from semsearch.processes import rare_collections
 from tests.helpers import HANDBOOK, filler, pdf_bytes, write
 
 
@@ -83,3 +85,18 @@ def test_workers_build_the_index_that_one_process_builds(workers_only, tiny_mode
             found.append((report, rows, index.search("holiday owls => board", 50, mode="keyword")))
     assert found[0] == found[1]
     assert [skipped.path for skipped in report.skipped] == ["docs/broken.pdf"]
+
+
+@pytest.mark.parametrize("usual", [0, 700])
+def test_the_garbage_collector_is_left_as_it_was_found(usual):
+    before = gc.get_threshold()
+    gc.set_threshold(usual, 3, 4)
+    try:
+        with pytest.raises(KeyError), rare_collections():
+            with rare_collections():
+                pass
+            assert (gc.get_threshold()[0] > 10_000) == bool(usual)
+            raise KeyError
+        assert gc.get_threshold() == (usual, 3, 4)
+    finally:
+        gc.set_threshold(*before)

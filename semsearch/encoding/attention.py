@@ -95,15 +95,19 @@ class Packed:
 
 
 class Flash(Packed):
-    """Texts end to end, in attention too. It needs half precision and an Ampere card or newer, and has no dropout."""
+    """Texts end to end, in attention too. It needs half precision, and an Ampere card or newer."""
 
     def attend(self, query: Any, key: Any, value: Any, window: int | None, dropout: float, first_only: bool) -> Any:
-        if dropout:
-            return super().attend(query, key, value, window, dropout, first_only)
-        from torch.nn.attention.varlen import varlen_attn
-
-        bounds, options = self._device_bounds, {} if window is None else {"window_size": (window, window)}
-        attended = varlen_attn(query, key, value, bounds, bounds, self._longest, self._longest, **options).flatten(1)
+        """torch's `varlen_attn` wraps this kernel, but has no dropout, and adds an eighth to a small training step."""
+        bounds, longest = self._device_bounds, self._longest
+        own_bounds, own_longest = bounds, longest
+        if first_only and window is None:  # A lone query's window would lie at the end of its text.
+            query, own_longest, first_only = self.firsts(query), 1, False
+            own_bounds = torch.arange(len(bounds), dtype=bounds.dtype, device=bounds.device)
+        shape = own_bounds, bounds, own_longest, longest
+        attended = torch.ops.aten._flash_attention_forward(
+            query, key, value, *shape, dropout, False, False, window_size_left=window, window_size_right=window
+        )[0].flatten(1)
         return self.firsts(attended) if first_only else attended
 
 

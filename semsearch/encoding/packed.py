@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch.nn.functional import layer_norm, linear
 
 from semsearch.encoding.attention import Layout
 
@@ -32,11 +33,30 @@ def _bert(model: Any, layout: Layout, first_only: bool) -> Any:
     states = tables.dropout(tables.LayerNorm(states))
     for number, layer in enumerate(model.encoder.layer, 1):
         own, is_last = layer.attention.self, first_only and number == len(model.encoder.layer)
-        query, key, value = (part(states).unflatten(-1, (heads, -1)) for part in (own.query, own.key, own.value))
+        parts = own.query, own.key, own.value
+        query, key, value = (each.unflatten(-1, (heads, -1)) for each in _projected(states, parts))
         attended = layout.attend(query, key, value, None, own.dropout.p * own.training, is_last)
-        states = layer.attention.output(attended, layout.firsts(states) if is_last else states)
-        states = layer.output(layer.intermediate(states), states)
+        states = _added(layer.attention.output, attended, layout.firsts(states) if is_last else states)
+        states = _added(layer.output, layer.intermediate(states), states)
     return states
+
+
+def _projected(states: Any, parts: tuple[Any, ...]) -> Any:
+    """In mixed precision, one product for all parts saves the casts of the others."""
+    if not torch.is_autocast_enabled(states.device.type):
+        return [part(states) for part in parts]
+    weight, bias = torch.cat([part.weight for part in parts]), torch.cat([part.bias for part in parts])
+    return linear(states, weight, bias).chunk(len(parts), dim=-1)
+
+
+def _added(output: Any, update: Any, states: Any) -> Any:
+    """Close a BERT sublayer. In mixed precision the states stay in half, where autocast would widen them each time."""
+    if not torch.is_autocast_enabled(states.device.type):
+        return output(update, states)
+    update, norm = output.dropout(output.dense(update)), output.LayerNorm
+    states, weight, bias = (each.to(update.dtype) for each in (states, norm.weight, norm.bias))
+    with torch.autocast(states.device.type, enabled=False):
+        return layer_norm(update + states, weight.shape, weight, bias, norm.eps)
 
 
 def _modern_bert(model: Any, layout: Layout, first_only: bool) -> Any:

@@ -16,6 +16,7 @@ import numpy as np
 
 from semsearch.encoding.probes import AWKWARD, PROBES
 from semsearch.errors import SemsearchError
+from semsearch.processes import rare_collections
 
 ID_BYTES = 4
 _CACHE_BYTES = 100_000_000
@@ -107,6 +108,7 @@ class Tokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         return (self.from_file, (self._path,)) if self._path else (type(self), (self.backend,))
 
+    @rare_collections()
     def ids(self, texts: Iterable[str]) -> list[bytes]:
         """Return each text's own ids, as int32 bytes."""
         cut = self.cut

@@ -18,7 +18,7 @@ DIGITS = 6
 """Scores are rounded, so that ties are ties whichever routine computed them."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # Frozen, it would take several times as long to make.
 class Hit:
     """A passage that answers a query."""
 

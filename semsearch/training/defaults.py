@@ -21,6 +21,7 @@ _ENOUGH_STEPS = 50
 _MOST_EPOCHS = 10
 _MOST_REPEATS = 3
 _MOST_EVALUATIONS = 20
+_GPU_STEPS_AN_EVALUATION = 30  # There, writing the best weights down takes as long as several steps.
 _RATE_FOR_MATCHES, _RATE_FOR_VALUES = 1e-4, 3e-5
 _EMBEDDING_STEP = 100
 _TUNED_WIDTH = 384
@@ -73,8 +74,9 @@ def _are_translations(sets: Sequence[Examples]) -> bool:
     )
 
 
-def evaluations(sets: Sequence[Examples], judges: Sequence[Examples], epochs: float) -> int:
+def evaluations(sets: Sequence[Examples], judges: Sequence[Examples], epochs: float, gpu_steps: int | None) -> int:
     """Measure as often as takes a fifth of the run. To learn from a text costs three times as much as to read it."""
     trained = epochs * sum(len(text) for data in sets for text in data.texts())
     read = sum(len(text) for judge in judges for text in {*judge.texts(), *judge.corpus})
-    return min(_MOST_EVALUATIONS, max(2, round(3 * trained / read / 5)))
+    most = _MOST_EVALUATIONS if gpu_steps is None else min(_MOST_EVALUATIONS, gpu_steps // _GPU_STEPS_AN_EVALUATION)
+    return max(2, min(most, round(3 * trained / read / 5)))

@@ -109,5 +109,6 @@ def fit(
         optimizers=(torch.optim.AdamW(groups, fused=True), None),
     )
     trainer.remove_callback(PrinterCallback)
-    trainer.train(str(checkpoint) if checkpoint else None)
+    with torch.autograd.set_multithreading_enabled(False):  # With one device, its thread would only cost time.
+        trainer.train(str(checkpoint) if checkpoint else None)
     return [(entry["step"], entry["loss"]) for entry in trainer.state.log_history if "loss" in entry]

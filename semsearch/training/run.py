@@ -100,7 +100,8 @@ class Run:
         groups, shifts = _trainable(learner, sets, settings)
         weights = [weight for group in groups for weight in group["params"]]
         learner.model.train(settings.dropout)
-        times = defaults.evaluations(sets, self._judges, settings.epochs)
+        gpu_steps = len(batches) // self._args.world_size if self._args.device.type == "cuda" else None
+        times = defaults.evaluations(sets, self._judges, settings.epochs, gpu_steps)
         with closing(Tracker(weights, measure_all, times, folders.work)) as tracker:
             if checkpoint := folders.checkpoint():
                 log.info("Resuming from %s.", checkpoint)

@@ -83,15 +83,12 @@ def test_vectors_are_those_of_sentence_transformers(build, family, head, device)
     assert lowest_cosine(model, found) > (0.999999 if device == "cpu" else 0.9999)
 
 
-@pytest.mark.parametrize("memory", [10**6, 40])
+@pytest.mark.parametrize(("memory", "half"), [(10**6, False), (40, False), (10**6, True), (40, True)])
 @pytest.mark.parametrize("head", HEADS[:3], ids=str)
 @pytest.mark.parametrize("family", FAMILIES)
-def test_gradients_are_those_of_sentence_transformers(build, family, head, memory, device):
+def test_gradients_are_those_of_sentence_transformers(build, family, head, memory, half, device):
     model = build(family, *head).to(device)
-    learner, target = (
-        Learner(family, model, "fp32" if device == "cpu" else "bf16"),
-        torch.randn(len(TEXTS), 48).to(device),
-    )
+    learner, target = Learner(family, model, "bf16" if half else "fp32"), torch.randn(len(TEXTS), 48).to(device)
     learner._tokens_in_memory = memory
 
     def gradients(vectors):
@@ -102,12 +99,12 @@ def test_gradients_are_those_of_sentence_transformers(build, family, head, memor
     ours = gradients(learner.embed([(text, "query") for text in TEXTS]))
     features = batch_to_device(dict(model.preprocess(TEXTS, prompt=model.prompts["query"])), device)
     theirs = gradients(model(features)["sentence_embedding"])
-    assert learner._pass is fastest(family, device)
-    assert (ours - theirs).norm() < (1e-4 if device == "cpu" else 0.05) * theirs.norm()
+    assert learner._pass is fastest(family, device if half else "cpu")
+    assert (ours - theirs).norm() < (0.05 if half else 1e-4) * theirs.norm()
 
 
 def test_recomputing_a_batch_replays_its_dropout(build, device):
-    learner = Learner("bert", build("bert").to(device))
+    learner = Learner("bert", build("bert").to(device), "fp32" if device == "cpu" else "bf16")
     learner.model.train()
     found = []
     for learner._tokens_in_memory in (10**6, 0):
@@ -143,7 +140,7 @@ def test_a_card_without_flash_attention_gives_the_same_vectors(build, monkeypatc
     def refuse(*_, **__):
         raise RuntimeError("FlashAttention only supports Ampere GPUs or newer.")
 
-    monkeypatch.setattr("torch.nn.attention.varlen.varlen_attn", refuse)
+    monkeypatch.setattr(torch.ops.aten, "_flash_attention_forward", refuse)
     found, replica = run(model := build("modernbert"), ["cuda"], half=True)
     assert (replica._forward, lowest_cosine(model, found) > 0.9999) == (networks.packed, True)
 
