@@ -50,9 +50,7 @@ class Benchmark:
         for name, texts in (("passages", self.passages), ("sentences", questions(self.data, self.size(28_000)))):
             theirs = self.best_peer(texts)
             assert np.sum(encode(texts[:500]) * theirs(texts[:500]), axis=1).mean() > 0.99
-            seconds = median_seconds(
-                [partial(theirs, texts), partial(encode, texts)], rounds=1 if name == "passages" else 3
-            )
+            seconds = median_seconds([partial(theirs, texts), partial(encode, texts)], rounds=3)
             self.report(f"{name} encoded a second", len(texts), *seconds)
 
     def training(self) -> None:
@@ -62,16 +60,18 @@ class Benchmark:
             for text in self.passages
             if ". " in text
         ]
-        for batch_size, steps in ((64, 150), (512, 40)) if self.on_gpu else ((4, 4),):
-            own = rows[: batch_size * steps]
-            theirs = min(
-                self.step_seconds(partial(self.stock_trainer, own, batch_size, n)) for n in (0, 6)[: 1 + self.on_gpu]
-            )
-            options = {"model": self.model, "device": self.device, "batch_size": batch_size, "epochs": 1}
-            ours = self.step_seconds(
-                partial(semsearch.train, own, eval=rows[-8:], out=self.work / f"{batch_size}", **options)
-            )
-            self.report(f"pairs trained a second, at batch {batch_size}", batch_size, theirs, ours)
+        sizes = {64: 150, 512: 40} if self.on_gpu else {4: 4}
+        options = {"model": self.model, "device": self.device, "epochs": 1, "eval": rows[-8:]}
+        train = partial(semsearch.train, **options)
+        ours = [  # First, before the peer's workers are forked from this process.
+            self.step_seconds(partial(train, rows[: size * steps], batch_size=size, out=self.work / str(size)))
+            for size, steps in sizes.items()
+        ]
+        for (size, steps), own in zip(sizes.items(), ours, strict=True):
+            for workers in (0, 6) if self.on_gpu else (0,):
+                theirs = self.step_seconds(partial(self.stock_trainer, rows[: size * steps], size, workers))
+                job = f"pairs trained a second, at batch {size}; the peer has {workers} data loader workers"
+                self.report(job, size, theirs, own)
 
     def indexing(self) -> None:
         """Whole processes, imports included."""

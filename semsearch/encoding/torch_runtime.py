@@ -15,6 +15,7 @@ import torch
 from semsearch.encoding.networks import Check, Forward, Network, batch_size, is_out_of_memory, reference, without_cudnn
 from semsearch.encoding.runtime import Outputs, Role
 from semsearch.encoding.tokens import Tokenizer, Tokens
+from semsearch.encoding.unit import are_finite
 
 log = logging.getLogger(__name__)
 
@@ -84,7 +85,7 @@ class _Replica:
         if done is not None:
             done.synchronize()
         found: np.ndarray = outputs.numpy()
-        if not was_half or np.isfinite(found).all():
+        if not was_half or are_finite(found):
             return found
         with self._lock:
             if self._half:

@@ -9,10 +9,9 @@ import numpy as np
 
 from semsearch.encoding.runtime import Role, Runtime
 from semsearch.encoding.tokens import ID_BYTES, Tokenizer, Tokens
-from semsearch.encoding.unit import unit_rows
+from semsearch.encoding.unit import are_finite, unit_rows
 from semsearch.errors import SemsearchError
 from semsearch.progress import progress_bar
-from semsearch.texts import in_groups
 
 _BLOCK_CHARACTERS = 1_000_000  # Tokenised at a time.
 _CHARACTERS_A_TEXT = 60  # What a text adds to its block besides its own, so that empty ones fill it too.
@@ -56,7 +55,7 @@ class WholeTextEncoder(ABC):
         runtime = self.runtime(sum(map(len, texts)), role, exact)
         with progress_bar("Embedding", len(texts), "text", shown=progress) as bar:
             for rows, found in runtime.run(self._fitting(texts, role, ids, parts), role):
-                if not np.isfinite(found).all():
+                if not are_finite(found):
                     raise NotFiniteError(f"{self.name} gave vectors that are not finite. Use another model.")
                 vectors[rows] = found
                 bar.update(len(rows))
@@ -112,7 +111,11 @@ class WholeTextEncoder(ABC):
 
 
 def blocks(texts: Sequence[str]) -> Iterator[list[str]]:
-    return in_groups(texts, lambda text: len(text) + _CHARACTERS_A_TEXT, _BLOCK_CHARACTERS)
+    ends, start = (np.fromiter(map(len, texts), np.int64, len(texts)) + _CHARACTERS_A_TEXT).cumsum(), 0
+    while start < len(texts):
+        end = int(ends.searchsorted((ends[start - 1] if start else 0) + _BLOCK_CHARACTERS)) + 1
+        yield list(texts[start:end])
+        start = end
 
 
 def _cut(text: str, parts: int) -> list[str]:

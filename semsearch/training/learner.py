@@ -160,5 +160,7 @@ class Learner(WholeTextEncoder):
 
     @cached_property
     def _tokens_in_memory(self) -> int:
-        is_cuda = self._device.type == "cuda"
-        return self.tokens_in(torch.cuda.mem_get_info(self._device)[0] * GPU_SHARE if is_cuda else _CPU_BYTES)
+        if self._device.type != "cuda":
+            return self.tokens_in(_CPU_BYTES)
+        torch.cuda.empty_cache()  # What torch has kept from earlier work is free for this.
+        return self.tokens_in(torch.cuda.mem_get_info(self._device)[0] * GPU_SHARE)

@@ -125,6 +125,14 @@ def test_a_model_that_half_precision_gets_wrong_is_trained_in_float32(tiny_model
     assert torch.allclose(found, learner.model.encode([*NOTES.values()], convert_to_tensor=True), atol=1e-5)
 
 
+@pytest.mark.gpu
+def test_on_a_full_card_what_torch_has_cached_counts_as_free(build):
+    model = build("bert").to("cuda")
+    usual = Learner("bert", model)._tokens_in_memory
+    torch.empty(int(0.8 * torch.cuda.mem_get_info()[0]), dtype=torch.uint8, device="cuda")
+    assert Learner("bert", model)._tokens_in_memory > 0.9 * usual
+
+
 def test_no_kernels_are_fetched_from_the_hub(tiny_model):
     assert not load_encoder("tiny", tiny_model, False).train().transformers_model.use_kernels
 
