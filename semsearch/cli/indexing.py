@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
@@ -43,6 +43,8 @@ def index(
     name: Annotated[str | None, Option(help="The source's name, with which its ids begin.")] = None,
     include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only such files. Repeatable.")] = None,
     exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Leave out such files. Repeatable.")] = None,
+    prune: Annotated[bool, Option("--prune", help="Remove what a source has lost, even if that is most.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Read the skipped files again, though unchanged.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Report what would change, and write nothing.")] = False,
     watch: Annotated[bool, Option("--watch", help="Stay, and sync again whenever a source changes.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Dask scheduler's workers.")] = None,
@@ -55,7 +57,7 @@ def index(
     """Make the index match each source: new, edited, renamed and deleted documents."""
     from semsearch.index.creation import is_index
     from semsearch.index.registry import Options
-    from semsearch.index.sync import checked_sources, preview_new
+    from semsearch.index.sync import WithheldError, checked_sources, preview_new
 
     sources, options = sources or [], Options(text, id, name, include, exclude)
     if watch and dry_run:
@@ -70,11 +72,15 @@ def index(
         checked_sources(sources, options) if is_new else nullcontext(),
         open_index(path, device=device, precision=precision, trust_remote_code=trust_remote_code) as opened,
     ):
-        asked = asdict(options) | {"model": model, "scheduler": scheduler}
+        asked: dict[str, Any] = dict(asdict(options), model=model, scheduler=scheduler, prune=prune, retry=retry)
         if watch:
             _print_reports(opened.watch(*sources, **asked), json)
-        else:
+            return
+        try:
             _print_report(opened.sync(*sources, **asked, dry_run=dry_run), json, dry_run)
+        except WithheldError as error:
+            _print_report(error.report, json, dry_run)
+            raise
 
 
 def remove(
@@ -82,14 +88,17 @@ def remove(
         list[str] | None, Argument(metavar="ID", help="Documents that were added through the library.")
     ] = None,
     source: Annotated[str | None, Option(metavar="NAME", help="A whole source.")] = None,
+    clear_marks: Annotated[
+        bool, Option("--clear-marks", help="Drop the marks on documents that are gone, with their text.")
+    ] = False,
     path: IndexOption = DEFAULT_INDEX,
     json: JsonOption = False,
 ) -> None:
     """Take documents, or a whole source, out of the index. Their files are not touched."""
-    if bool(ids) == (source is not None):
+    if bool(ids) == (source is not None) and (ids or not clear_marks):
         raise BadParameter("Give either ids or --source NAME.")
     with semsearch.Index.open(path) as opened:
-        removed = opened.remove(ids or (), source=source)
+        removed = opened.remove(ids or (), source=source, clear_marks=clear_marks)
     if json:
         print_json({"removed": removed})
     else:
@@ -98,7 +107,7 @@ def remove(
 
 def info(
     check: Annotated[
-        bool, Option("--check", help="Verify the database, and rebuild the search files from it.")
+        bool, Option("--check", help="Verify the database and the model, and rebuild the search files.")
     ] = False,
     path: IndexOption = DEFAULT_INDEX,
     json: JsonOption = False,

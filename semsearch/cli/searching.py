@@ -25,7 +25,9 @@ def query(
     where: Annotated[
         list[str] | None, Option(metavar="COND", help="A filter such as lang=de or year>=2020. Repeatable.")
     ] = None,
-    path: Annotated[str | None, Option(metavar="GLOB", help="Only ids that match; they begin with the source.")] = None,
+    path: Annotated[
+        list[str] | None, Option(metavar="GLOB", help="Only ids that match, or with !GLOB, that do not. Repeatable.")
+    ] = None,
     per_document: Annotated[int, Option(min=0, help="The most hits from one document; 0 for no cap.")] = 1,
     min_similarity: Annotated[float | None, Option(min=-1, max=1, help="Drop hits with a lower cosine.")] = None,
     rerank: Annotated[bool, Option("--rerank", help="Order the best hits again with a cross-encoder.")] = False,
@@ -44,6 +46,7 @@ def query(
         raise BadParameter("Give either a query or --queries FILE.")
     with semsearch.Index.open(index, device=device, precision=precision, trust_remote_code=trust_remote_code) as opened:
         texts = {"": " ".join(words or ())} if queries is None else _read(queries)
+        opened.check_fields(where)
         results = opened.search_many(
             list(texts.values()),
             k,

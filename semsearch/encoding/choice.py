@@ -54,12 +54,14 @@ class Runtimes:
             )
             device = self._hardware.device_for(bulk)
             self._is_on_gpu = device != "cpu"
-            return self._onnx(exact) if device == "cpu" and self._export.precisions else self._torch(device)
+            if device != "cpu" or not self._export.precisions:
+                return self._torch(device)
+            # Beside a GPU, an answer must not depend on where it was computed. Bulk work has found that there is none.
+            return self._onnx(exact or ((is_search or not bulk) and self._hardware.may_use_gpu()))
 
     def _onnx(self, exact: bool) -> Runtime:
         wanted = self._hardware.precision
-        # Beside a GPU, an answer must not depend on where it was computed.
-        wants_int8 = wanted == "int8" or (wanted == "auto" and not exact and not self._hardware.may_use_gpu())
+        wants_int8 = wanted == "int8" or (wanted == "auto" and not exact)
         precision = "int8" if wants_int8 and "int8" in self._export.precisions else "fp32"
         if precision not in self._loaded:
             from semsearch.encoding.onnx_runtime import OnnxRuntime

@@ -66,6 +66,13 @@ class Model:
             )
         return folder
 
+    def is_intact(self) -> bool:
+        try:
+            self.files()
+        except (SemsearchError, OSError):
+            return False
+        return True
+
     def copy_to(self, target: Path) -> None:
         """Copy a local model's files, and nothing else that lies in its folder."""
         source = self.files()

@@ -29,8 +29,7 @@ def trained_index(halves: np.ndarray, gpu: Gpu | None) -> Any:
     cells = round(2 * math.sqrt(count))
     width = next(width for width in (3, 2, 1) if dimension % width == 0 and (width == 1 or dimension >= 32 * width))
     index = faiss.index_factory(dimension, f"IVF{cells},PQ{dimension // width}x4fs_64", faiss.METRIC_L2)
-    drawn = halves[np.sort(np.random.default_rng(0).permutation(count)[: _POINTS_A_CELL * cells])]
-    sample = widen(distinct if len(distinct := _distinct(drawn)) >= cells else drawn)
+    sample = widen(halves[np.sort(np.random.default_rng(0).permutation(count)[: _POINTS_A_CELL * cells])])
     index.quantizer.add(centroids(sample, cells, gpu))
     index.pq.cp.min_points_per_centroid, index.pq.cp.max_points_per_centroid, index.pq.cp.niter = 1, 128, 10
     index.train(sample)
@@ -53,11 +52,11 @@ def centroids(vectors: np.ndarray, count: int, gpu: Gpu | None) -> np.ndarray:
 def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     """Work out how many cells to probe and which candidates to rescore, and the recall at ten that this gives."""
     faiss = load_faiss()
-    inner, halves = faiss.downcast_index(index.index), map_halves(path, index.ntotal, index.d)
+    halves = map_halves(path, index.ntotal, index.d)
     blends = np.vstack([_blends(halves, _MANY), _blends(halves, 2)])
     scores, rows = _closest(blends, path, len(halves))
 
-    centres = inner.quantizer.reconstruct_n(0, inner.nlist)
+    centres = index.quantizer.reconstruct_n(0, index.nlist)
     closeness = blends @ centres.T
     cells = (widen(halves[rows.ravel()]) @ centres.T).argmax(axis=1).reshape(rows.shape)
     homes = np.take_along_axis(closeness, cells, axis=1)  # How close each true neighbour's cell is to its query.
@@ -66,8 +65,8 @@ def tuned(filed: Filed, index: Any, path: Path) -> Filed:
     remote = float(np.quantile(closeness.max(axis=1), 0.02)) * _REMOTE
     probes = max(16, _enough((closeness[:, None] >= homes[..., None] - _TIE).sum(axis=2) - 1, _LOST_TO_CELLS))
 
-    distances, found = inner.search(STRETCH * queries, _MOST_RESCORED, params=faiss.SearchParametersIVF(nprobe=probes))
-    places = [  # A copy of one of the ten closest is as good as the original.
+    distances, found = index.search(STRETCH * queries, _MOST_RESCORED, params=faiss.SearchParametersIVF(nprobe=probes))
+    places = [
         np.flatnonzero(cosines(widen(halves[own[own >= 0]]), query) >= best.min() - _TIE)[:_K]
         for own, query, best in zip(found, queries, scores, strict=True)
     ]
@@ -87,15 +86,10 @@ def _blends(halves: np.ndarray, parts: int) -> np.ndarray:
     on the index's subjects, and a blend of many is as hard as one on a subject that it lacks.
     """
     rng, count = np.random.default_rng(parts), parts * _QUERIES
-    distinct = widen(_distinct(halves[rng.integers(len(halves), size=count)]))
+    distinct = widen(halves[list(dict.fromkeys(rng.integers(len(halves), size=count).tolist()))])
     drawn = np.vstack([distinct, rng.choice(distinct, count - len(distinct))])
     mean = drawn.mean(axis=0)
     return unit_rows(mean + (drawn - mean).reshape(parts, _QUERIES, -1).sum(axis=0) / math.sqrt(parts))
-
-
-def _distinct(halves: np.ndarray) -> np.ndarray:
-    """Boilerplate that fills most of an index says nothing about the rest."""
-    return halves[list({row.tobytes(): place for place, row in enumerate(halves)}.values())]
 
 
 def _enough(ranks: np.ndarray, lost: float) -> int:

@@ -19,6 +19,11 @@ class GarbledError(Exception):
     """A value in SQLite is not what was written, which SQLite itself does not notice."""
 
 
+class GarbledVectorError(GarbledError):
+    def __init__(self, passages: list[int], documents: list[str]) -> None:
+        self.passages, self.documents = passages, documents
+
+
 class MappedFiles:
     """To read a mapped file beyond its end kills the process. To have one deleted does no harm."""
 
@@ -59,19 +64,23 @@ def verified_segments(folder: Path) -> tuple[list[Path], int]:
     Each file ends in JSON with a checksum, that JSON's length and a mark. tantivy itself does not check it.
     """
     try:
-        segments = json.loads((folder / "meta.json").read_bytes())["segments"]
+        segments = json.loads(listing := (folder / "meta.json").read_bytes())["segments"]
         paths = [
             folder / f"{segment['segment_id'].replace('-', '')}.{part}"
             for segment in segments
             for part in (*_SEGMENT_PARTS, *([f"{segment['deletes']['opstamp']}.del"] if segment["deletes"] else []))
         ]
         for path in paths:
-            with suppress(FileNotFoundError), path.open("rb") as file:  # Merged away; if lost, tantivy says so.
-                file.seek(-8, os.SEEK_END)
-                length = int.from_bytes(file.read(4), "little")
-                body = file.seek(-8 - length, os.SEEK_END)
-                if json.loads(file.read(length))["crc"] != checksum(path, body):
-                    raise DerivedFileError
+            try:
+                with path.open("rb") as file:
+                    file.seek(-8, os.SEEK_END)
+                    length = int.from_bytes(file.read(4), "little")
+                    body = file.seek(-8 - length, os.SEEK_END)
+                    if json.loads(file.read(length))["crc"] != checksum(path, body):
+                        raise DerivedFileError
+            except FileNotFoundError:
+                if (folder / "meta.json").read_bytes() == listing:  # Otherwise a writer has just merged it away.
+                    raise
         return paths, sum(segment["max_doc"] for segment in segments)
     except (OSError, ValueError, LookupError, TypeError) as error:
         raise DerivedFileError from error

@@ -5,14 +5,19 @@ import json
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from pathlib import Path
+from pathlib import Path, PurePath
+from typing import Any
 
 from semsearch.errors import SemsearchError, first_line
-from semsearch.index.damage import GarbledError
+from semsearch.index.damage import GarbledError, GarbledVectorError
 from semsearch.index.state import State
 from semsearch.sources.walk import INDEX_FILE
+from semsearch.texts import first_few
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+IN_LIST = "IN (SELECT value FROM json_each(?))"
+"""Matches a JSON array given as one argument, which unlike a row of placeholders has no length limit."""
+ROWS_A_STATEMENT = 64
 _APPLICATION_ID = int.from_bytes(b"sems")
 _BUSY_SECONDS = 60
 _LOANS = 500  # Until it is closed, a connection keeps a reference for every blob that it has opened.
@@ -55,6 +60,8 @@ class Database:
                 # A frozen connection would never see a later commit.
                 is_spent = is_frozen or self._closed or next(self._loans) % _LOANS == 0
                 db.close() if is_spent else self._idle.append((identity, db))
+        except GarbledVectorError as error:
+            raise self.garbled(error) from error
         except (GarbledError, UnicodeDecodeError, json.JSONDecodeError) as error:
             raise self.damaged("a stored value is garbled") from error
         except sqlite3.DatabaseError as error:
@@ -85,6 +92,12 @@ class Database:
             "Restore it from a backup, or index the sources again into another folder."
         )
 
+    def garbled(self, error: GarbledVectorError) -> StorageError:
+        return StorageError(
+            f"In {self._path}, the vectors of these documents are damaged: {first_few(error.documents)}. "
+            "Add them again, or remove them."
+        )
+
     def close(self) -> None:
         self._closed = True
         while self._idle:
@@ -109,7 +122,7 @@ class Database:
     def _check_format(self, db: sqlite3.Connection) -> None:
         if db.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
             raise self.damaged("it is not a semsearch database")
-        if (version := db.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+        if (version := stored_format(db)) > FORMAT_VERSION:
             raise StorageError(
                 f"The index at {self.folder} has format {version}, and this semsearch reads up to "
                 f"{FORMAT_VERSION}. Upgrade semsearch."
@@ -131,9 +144,25 @@ def create_database(folder: Path, state: State) -> None:
 
 
 def create_tables(db: sqlite3.Connection) -> None:
+    """Bring the tables to the current format. Each step commits whole or not at all."""
     from semsearch.index.schema import migrate
 
     migrate(db)
+
+
+def stored_format(db: sqlite3.Connection) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
+def insert_rows(db: sqlite3.Connection, into: str, values: str, rows: Iterator[tuple[Any, ...]], then: str = "") -> int:
+    """Insert many rows a statement, and count them. `executemany` would hand over the GIL for each row."""
+    count = 0
+    while some := list(itertools.islice(rows, ROWS_A_STATEMENT)):
+        if len(some) < ROWS_A_STATEMENT:  # A statement for each other count would be cached, with its last values.
+            return count + db.executemany(f"INSERT {into} VALUES {values} {then}", some).rowcount
+        statement = f"INSERT {into} VALUES {', '.join([values] * len(some))} {then}"
+        count += db.execute(statement, [*itertools.chain(*some)]).rowcount
+    return count
 
 
 @contextmanager
@@ -179,8 +208,14 @@ def _connect(path: Path) -> tuple[sqlite3.Connection, bool]:
         return _open(path, "immutable=1"), True
 
 
+def _uri(path: PurePath) -> str:
+    """SQLite takes no host in a URI, so that of a Windows share goes into its path."""
+    uri = path.as_uri()
+    return uri if uri.startswith("file:///") else uri.replace("file://", "file:////", 1)
+
+
 def _open(path: Path, how: str) -> sqlite3.Connection:
-    address = f"{path.as_uri()}?{how}"
+    address = f"{_uri(path)}?{how}"
     db = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     try:
         db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA schema_version")

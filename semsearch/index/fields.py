@@ -1,149 +1,113 @@
-"""Metadata as it is filtered: how it is stored, and how conditions become SQL."""
+"""The table that filters read: a row for each metadata value's text, and for each of its readings.
 
-import itertools
+A row names its document by its range of passages, so that a filter needs no join.
+"""
+
 import json
-import math
-import re
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+import zlib
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
 
-import numpy as np
-
-from semsearch.errors import SemsearchError
+from semsearch.index.database import IN_LIST, insert_rows
+from semsearch.index.values import Kind, plain_text, readings
 from semsearch.sources.document import valid_unicode
-from semsearch.sources.grid import column_key
-from semsearch.texts import listed
 
-_SIGNS = {"$eq": "=", "$ne": "!=", "$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+TEXTS = f"kind IN ({Kind.WORDS}, {Kind.TEXT})"
 _FEW = 50
-_CONDITION = re.compile(r"(.+?)(!=|>=|<=|==|=|>|<)(.*)", re.DOTALL)
-_NUMBER = re.compile(r"[-+]?([0-9]++\.?[0-9]*+|\.[0-9]+)([eE][-+]?[0-9]+)?")
+_MOST_FIELDS = 1000
 
-Where = Mapping[str, Any] | Sequence[str] | str
-"""`{"year": {"$gte": 2025}}`, or conditions as the command line takes them: `["year>=2025"]`."""
-
-
-class Condition(NamedTuple):
-    field: str
-    sign: str
-    values: list[Any]
-    """Any one of them may match."""
+Owner = tuple[str, str | None, str | None, str, int, int]
+"""A document's id, source, file and metadata, its first passage, and how many it has."""
 
 
-class Allowed:
-    """The passages that pass a search's filters."""
+def create_fields(db: sqlite3.Connection) -> None:
+    """`value` has no type, so that text stays text and large integers stay exact. `origin` tells tables apart."""
+    db.execute(
+        "CREATE TABLE fields (name TEXT, kind INTEGER, value, first INTEGER, count INTEGER, origin INTEGER, "
+        "utc_offset INTEGER, PRIMARY KEY (name, kind, value, first)) WITHOUT ROWID"
+    )
+    db.execute(f"CREATE INDEX fields_by_passage ON fields (first) WHERE kind != {Kind.ID}")
 
-    def __init__(self, numbers: np.ndarray, owners: np.ndarray, end: int) -> None:
-        self.numbers, self.documents = numbers, len(np.unique(owners))
-        self.mask = np.zeros(end, dtype=bool)
-        """Indexed by passage number."""
-        self.mask[numbers] = True
+
+def insert_fields(db: sqlite3.Connection, owners: Iterator[Owner]) -> None:
+    insert_rows(db, "OR IGNORE INTO fields", "(?, ?, ?, ?, ?, ?, ?)", (row for own in owners for row in _rows(*own)))
 
 
-def field_rows(value: Any, name: str = "") -> Iterator[tuple[str, str, float | None]]:
-    """Flatten metadata to (name, text, number): a row for each element of a list, dots for nesting."""
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from field_rows(item, f"{name}.{key}" if name else key)
-    elif isinstance(value, list):
-        for item in value or [None]:
-            yield from field_rows(item, name)
-    else:
-        yield valid_unicode(name), *_text_and_number(value)
+def delete_fields(db: sqlite3.Connection, documents: list[int], passages: list[int]) -> None:
+    db.execute(f"DELETE FROM fields WHERE kind != {Kind.ID} AND first {IN_LIST}", [json.dumps(passages)])
+    db.execute(
+        f"DELETE FROM fields WHERE name = '' AND kind = {Kind.ID} "
+        f"AND value IN (SELECT id FROM documents WHERE number {IN_LIST})",
+        [json.dumps(documents)],
+    )
+
+
+def stored_owners(db: sqlite3.Connection) -> Iterator[Owner]:
+    return db.execute(
+        "SELECT id, source, file, metadata, first, count FROM documents JOIN "
+        "(SELECT document, min(number) AS first, count(*) AS count FROM passages GROUP BY document) "
+        "ON number = document"
+    )
+
+
+def fields_in_memory(db: sqlite3.Connection) -> sqlite3.Connection:
+    """For an index of format 1 that cannot be written."""
+    own = sqlite3.connect(":memory:", check_same_thread=False)
+    create_fields(own)
+    insert_fields(own, stored_owners(db))
+    own.commit()
+    return own
+
+
+def field_names(db: sqlite3.Connection) -> Iterator[str]:
+    if db.execute(f"SELECT 1 FROM fields WHERE name = '' AND kind > {Kind.ID}").fetchone():
+        yield ""
+    name = ""
+    while name := db.execute("SELECT min(name) FROM fields WHERE name > ?", [name]).fetchone()[0]:
+        yield name
+
+
+def first_texts(db: sqlite3.Connection, name: str, count: int) -> list[str]:
+    """Return so many of a field's distinct texts. Stepping from one to the next is quick however often each occurs."""
+
+    def texts(kind: Kind, text: str = "") -> Iterator[str]:
+        query = "SELECT min(value) FROM fields WHERE name = ? AND kind = ? AND value > ?"
+        while text := db.execute(query, [name, kind, text]).fetchone()[0]:
+            yield text
+
+    return sorted({text for kind in (Kind.WORDS, Kind.TEXT) for text in islice(texts(kind), count)})[:count]
 
 
 def field_values(db: sqlite3.Connection) -> dict[str, list[str]]:
-    found = {}
-    for (name,) in db.execute("SELECT DISTINCT name FROM fields LIMIT 1000").fetchall():
-        rows = db.execute("SELECT DISTINCT text FROM fields WHERE name = ? AND text > '' LIMIT ?", [name, _FEW + 1])
-        values = [text for (text,) in rows]
-        found[name] = values if len(values) <= _FEW and all(len(text) < 100 for text in values) else []
-    return found
+    def if_few(texts: list[str]) -> list[str]:
+        return texts if len(texts) <= _FEW and all(len(text) < 100 for text in texts) else []
+
+    return {name: if_few(first_texts(db, name, _FEW + 1)) for name in islice(field_names(db), _MOST_FIELDS)}
 
 
-def parse_where(where: Where | None) -> list[Condition]:
-    if isinstance(where, Mapping):
-        return [condition for field, test in where.items() for condition in _from_operators(field, test)]
-    return [_from_text(text) for text in listed(where)]
+def _rows(
+    id: str, source: str | None, file: str | None, metadata: str, first: int, count: int
+) -> Iterator[tuple[Any, ...]]:
+    yield "", int(Kind.ID), id, first, count, 0, None
+    if metadata == "{}":
+        return
+    origin = zlib.crc32(f"{source}/{file}".encode())
+    for name, value in _flattened(json.loads(metadata)):
+        found = readings(value, text := plain_text(value))
+        yield name, int(Kind.TEXT if found else Kind.WORDS), text, first, count, 0, None
+        for reading in found:
+            yield name, int(reading.kind), reading.value, first, count, origin, reading.offset
 
 
-def matching_passages(
-    db: sqlite3.Connection, conditions: list[Condition], path: str | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return the numbers of the passages that pass one or more filters together, and those of their documents."""
-    tests = [_sql(db, condition) for condition in conditions]
-    if path is not None:
-        globs = _sqlite_globs(path)
-        any_glob = " OR ".join(["id GLOB ?"] * len(globs))
-        tests.append((f"document IN (SELECT number FROM documents WHERE {any_glob})", globs))
-    query = "SELECT number, document FROM passages WHERE " + " AND ".join(sql for sql, _ in tests)
-    rows = db.execute(query, [value for _, values in tests for value in values])
-    found = np.fromiter(itertools.chain.from_iterable(rows), dtype=np.int64)
-    return found[::2].copy(), found[1::2]
-
-
-def _from_text(text: str) -> Condition:
-    if not (parts := _CONDITION.fullmatch(text)):
-        raise SemsearchError(f"{text!r} is not a condition. Write one such as lang=de, lang!=de or year>=2020.")
-    return Condition(parts[1].strip(), parts[2].replace("==", "="), [parts[3].strip()])
-
-
-def _from_operators(field: str, test: Any) -> Iterator[Condition]:
-    for operator, value in (test if isinstance(test, Mapping) else {"$eq": test}).items():
-        is_list = isinstance(value, list | tuple | set)
-        if operator not in (*_SIGNS, "$in"):
-            raise SemsearchError(f"{operator!r} is not an operator. Use one of {', '.join(_SIGNS)} or $in.")
-        if is_list != (operator == "$in"):
-            raise SemsearchError(f"In the filter on {field!r}, $in takes a list, and the others one value.")
-        yield Condition(field, _SIGNS.get(operator, "="), list(value) if is_list else [value])
-
-
-def _sql(db: sqlite3.Connection, condition: Condition) -> tuple[str, list[Any]]:
-    values = [_text_and_number(value) for value in condition.values]
-    arguments: list[Any]
-    if condition.sign in ("=", "!="):
-        texts = [text for text, number in values if number is None]
-        numbers = [number for _, number in values if number is not None]
-        test, arguments = "text IN (SELECT value FROM json_each(?))", [json.dumps(texts)]
-        if numbers:
-            test += " OR fields.value IN (SELECT value FROM json_each(?))"
-            arguments.append(json.dumps(numbers))
-    else:  # An empty cell is neither more nor less than anything.
-        [(text, number)] = values
-        test = f"text != '' AND coalesce(value {condition.sign} ?, text {condition.sign} ?)"
-        arguments = [number, text]
-    verb = "NOT IN" if condition.sign == "!=" else "IN"
-    sql = f"document {verb} (SELECT document FROM fields WHERE name = ? AND ({test}))"
-    return sql, [_stored_name(db, condition.field), *arguments]
-
-
-def _stored_name(db: sqlite3.Connection, field: str) -> str:
-    if db.execute("SELECT 1 FROM fields WHERE name = ?", [valid_unicode(field)]).fetchone():
-        return valid_unicode(field)
-    names: list[str] = [name for (name,) in db.execute("SELECT DISTINCT name FROM fields")]
-    for name in names:
-        if column_key(name) == column_key(field):
-            return name
-    known = f"The fields are: {', '.join(names[:30])}." if names else "The documents have no metadata."
-    raise SemsearchError(f"No document has the field {field!r}. {known}")
-
-
-def _text_and_number(value: Any) -> tuple[str, float | None]:
-    text = "" if value is None else valid_unicode(str(value)).strip()
-    if text.lower() in ("true", "false"):
-        return text.lower(), None
-    if not _NUMBER.fullmatch(text):
-        return text, None
-    if text.lstrip("+-").isdigit():  # A longer one is a serial number, which a float would round.
-        return text, int(text) if len(text) < 21 and abs(int(text)) < 2**63 else None
-    return text, float(text) if math.isfinite(float(text)) else None
-
-
-def _sqlite_globs(pattern: str) -> list[str]:
-    """In SQLite `*` crosses folders already. `**/` must also match no folder at all."""
-    globs = [""]
-    *parents, last = valid_unicode(pattern).removeprefix("./").replace("[!", "[^").split("**/", 4)
-    for part in parents:
-        globs = [glob + part + folders for glob in globs for folders in ("", "*/")]
-    return [glob + last + inside for glob in globs for inside in ("", "*" if last.endswith("/") else "/*")]
+def _flattened(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield each element of a list by itself. Nested names have dots."""
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _flattened(item, f"{name}.{key}" if name else key)
+    elif isinstance(value, list):
+        for item in value or [None]:
+            yield from _flattened(item, name)
+    else:
+        yield valid_unicode(name), value

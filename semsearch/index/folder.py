@@ -1,7 +1,6 @@
 """The files in an index folder: their names, the writer's lock, and tidying up."""
 
 import logging
-import re
 import secrets
 import shutil
 from collections.abc import Iterator
@@ -10,12 +9,9 @@ from pathlib import Path
 
 from semsearch.errors import SemsearchError
 from semsearch.index.state import State
-from semsearch.sources.walk import INDEX_FILE
+from semsearch.sources.walk import DERIVED_FILE, INDEX_FILE, LOCK_FILE, is_part_of_index
 
 log = logging.getLogger(__name__)
-
-_LOCK_FILE = "writer.lock"
-_DERIVED = re.compile(r"(keywords|model|vectors)-[0-9a-f]{12}(\.faiss|\.f16)?")
 
 
 @contextmanager
@@ -23,7 +19,7 @@ def writer_lock(folder: Path, wait: bool = True) -> Iterator[None]:
     """Hold the lock, which the system frees if its process dies."""
     from filelock import FileLock, Timeout
 
-    lock = FileLock(folder / _LOCK_FILE)
+    lock = FileLock(folder / LOCK_FILE)
     try:
         lock.acquire(blocking=False)
     except Timeout as error:
@@ -43,10 +39,7 @@ def fresh_name(kind: str) -> str:
 
 
 def holds_other_files(folder: Path) -> bool:
-    return any(
-        not (name.startswith((INDEX_FILE, ".")) or name == _LOCK_FILE or _DERIVED.fullmatch(name))
-        for name in (path.name for path in folder.iterdir())
-    )
+    return not all(path.name.startswith(".") or is_part_of_index(path.name) for path in folder.iterdir())
 
 
 def has_lost_database(folder: Path) -> bool:
@@ -58,8 +51,8 @@ def tidy(folder: Path, state: State) -> None:
     """Delete the files that the state no longer names. One that is in use is left for the next writer."""
     named = [state.keyword_folder, state.model_folder]
     if state.vectors:
-        named += [state.vectors.index, state.vectors.halves]
+        named += [state.vectors.index, state.vectors.halves, state.vectors.table]
     for path in folder.iterdir():
-        if _DERIVED.fullmatch(path.name) and path.name not in named:
+        if DERIVED_FILE.fullmatch(path.name) and path.name not in named:
             with suppress(OSError):
                 shutil.rmtree(path) if path.is_dir() else path.unlink()

@@ -12,10 +12,9 @@ from semsearch.index.faiss_library import load_faiss
 from semsearch.index.gpu import MOST_NEIGHBOURS, Gpu, find_gpu
 from semsearch.index.vector_file import BLOCK, Subset, VectorFile
 
-_FEWEST_QUERIES, _ROWS_A_QUERY = (
-    200,
-    2000,
-)  # The CPU answers so many while a GPU starts, and one while these are copied.
+_FEWEST_QUERIES = 200  # The CPU answers so many while a GPU starts,
+_ROWS_A_QUERY = 2000  # and one more while these are copied.
+_SMALL_JOB = 20_000  # Rows times queries. The CPU is done with these before a GPU would have answered.
 _SHARD_ROWS = 2**17  # Each shard is filled by one `add`: a second would make FAISS allocate and copy all of it again.
 _SPARE = 8  # Half precision on the GPU rounds the query too, so a few more rows are rescored.
 
@@ -25,7 +24,7 @@ class GpuCopy:
 
     def __init__(self, file: VectorFile, device: Device, rows: np.ndarray | None = None) -> None:
         self._file, self._device, self._rows = file, device, rows
-        self._size, self._asked = len(file.numbers if rows is None else rows), 0
+        self._size, self._asked = file.filed.count if rows is None else len(rows), 0
         self._lock = threading.Lock()
         self._gpu: Gpu | None = None
         self._shards: list[Any] = []
@@ -33,7 +32,7 @@ class GpuCopy:
     def candidates(self, queries: np.ndarray, count: int, alive: Subset | None = None) -> np.ndarray | None:
         """Return for each query rows among which its closest `count` are, or None to leave them all to the CPU."""
         self._asked += len(queries)
-        is_due = self._asked >= _FEWEST_QUERIES + self._size // _ROWS_A_QUERY
+        is_due = self._size * len(queries) > _SMALL_JOB and self._asked >= _FEWEST_QUERIES + self._size // _ROWS_A_QUERY
         if is_due and self._lock.acquire(blocking=False):  # Other threads go on meanwhile.
             self._copy()
         wanted = count + _SPARE if alive is None else 2 * count + _SPARE

@@ -11,7 +11,7 @@ import numpy as np
 
 from semsearch.index import store
 from semsearch.index.copies import Originals
-from semsearch.index.fields import Allowed
+from semsearch.index.filters import Allowed
 from semsearch.index.store import StoredPassage
 
 DIGITS = 6

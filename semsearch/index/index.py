@@ -1,33 +1,38 @@
 """The front door: an index of documents that can be searched."""
 
+import logging
 import os
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
-from functools import cached_property
+from contextlib import AbstractContextManager, closing, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from semsearch.encoding import RERANK_MODEL, SEARCH_MODEL
 from semsearch.encoding.devices import Device, Hardware, Precision
 from semsearch.errors import SemsearchError
-from semsearch.index import library, store
+from semsearch.index import library, marks, store
 from semsearch.index.asking import Mode, check_counts, clean_query, usable_mode
 from semsearch.index.chunking import CHUNKER_VERSION
+from semsearch.index.conditions import Paths, Where, parse_filter
 from semsearch.index.contents import Contents, read_contents
 from semsearch.index.creation import create_index, is_index, refuse_occupied
-from semsearch.index.database import Database
-from semsearch.index.fields import Where, field_values, parse_where
+from semsearch.index.database import FORMAT_VERSION, Database, stored_format
+from semsearch.index.fields import field_values
+from semsearch.index.filters import refuse_unknown_fields
 from semsearch.index.hits import Hit, Limits
 from semsearch.index.info import Info, describe
 from semsearch.index.loader import ModelLoader
 from semsearch.index.registry import Finder, Options, resolve_sources
 from semsearch.index.search import search, similar
 from semsearch.index.snapshots import Snapshot, Snapshots
-from semsearch.index.sync import SyncReport, plan, preview
-from semsearch.index.watching import Watcher
+from semsearch.index.sync import Leave, Plan, SyncReport, preview
+from semsearch.index.watching import Watcher, reported
 from semsearch.index.writer import Writer, writing
 from semsearch.progress import progress_bar
 from semsearch.sources.document import Document
+
+log = logging.getLogger(__name__)
 
 PathLike = str | os.PathLike[str]
 
@@ -41,6 +46,11 @@ class Index:
         self._models = models
         self._database = Database(folder)
         self._snapshots = Snapshots(self._database, self._models.hardware.device, self._repair)
+        with self._database.connection() as db:
+            is_old = stored_format(db) < FORMAT_VERSION
+        if is_old:
+            with suppress(SemsearchError):  # It answers as it is, on a read-only disk or while another upgrades it.
+                self._repair(keywords=False, vectors=False)
 
     @classmethod
     def open(
@@ -51,7 +61,7 @@ class Index:
         precision: Precision = "auto",
         trust_remote_code: bool = False,
     ) -> Self:
-        """Open an existing index. This never creates one, and loads no model."""
+        """Open an existing index, and upgrade one of an earlier format. This never creates one, and loads no model."""
         folder = Path(path).expanduser().resolve()
         return cls(folder, ModelLoader(folder, Hardware(device, precision), trust_remote_code))
 
@@ -98,6 +108,8 @@ class Index:
         include: Sequence[str] | None = None,
         exclude: Sequence[str] | None = None,
         model: PathLike | None = None,
+        prune: bool = False,
+        retry: bool = False,
         dry_run: bool = False,
         scheduler: str | None = None,
     ) -> SyncReport:
@@ -106,12 +118,15 @@ class Index:
         An option that is left out keeps the value that the source was last given. With another
         `model`, all stored text is embedded again first, and the old vectors answer until that is done.
         With the address of a Dask `scheduler`, its workers do the embedding.
+
+        Without `prune`, a source keeps its documents rather than lose more than half of them, and that is
+        an error once all else is done. `retry` reads again the files that were skipped.
         """
-        options = Options.of(text, id, name, include, exclude)
+        options, leave = Options.of(text, id, name, include, exclude), Leave(prune, retry)
         if dry_run:
             with self._database.connection() as db:
-                return preview(db, sources, options)
-        return self._sync(lambda db: resolve_sources(db, sources, options), model, scheduler)
+                return preview(db, sources, options, leave)
+        return self._sync(lambda db: resolve_sources(db, sources, options), model, scheduler, leave)
 
     def watch(self, *sources: PathLike, **options: Any) -> Iterator[SyncReport]:
         """Sync as `sync` does, and again whenever a source has changed, for as long as the reports are taken.
@@ -121,8 +136,9 @@ class Index:
         asked = Options.of(*map(options.get, ("text", "id", "name", "include", "exclude")))
         with self._database.connection() as db:
             watcher = Watcher(self._database, resolve_sources(db, sources, asked), watches_all=not sources)
-        yield self.sync(*sources, **options)
-        yield from watcher.follow(lambda changed: self._sync(changed, None, options.get("scheduler")))
+        yield reported(lambda: self.sync(*sources, **options))
+        leave = Leave(prune=options.get("prune", False))
+        yield from watcher.follow(lambda changed: self._sync(changed, None, options.get("scheduler"), leave))
 
     def add(self, documents: Iterable[Document], vectors: Any = None) -> None:
         """Add documents, replacing any earlier ones with their ids. When this returns, they are on disk."""
@@ -132,12 +148,23 @@ class Index:
             with progress_bar("Adding", len(puts), "doc", unit_scale=True) as bar:
                 writer.apply(puts, bar.update)
 
-    def remove(self, ids: Iterable[str] = (), *, source: str | None = None) -> int:
-        """Take out documents that `add` put in, or a whole source. Returns how many went."""
+    def remove(self, ids: Iterable[str] = (), *, source: str | None = None, clear_marks: bool = False) -> int:
+        """Take out documents that `add` put in, or a whole source. Returns how many went.
+
+        People's marks keep a passage's text. `clear_marks` drops those on all documents that are no longer there.
+        """
         with self._writing() as writer:
             before = writer.state.documents
             of_source = [] if source is None else library.source_removal(writer.db, source)
             writer.apply([library.removal(writer.db, ids), *of_source])
+            if clear_marks:
+                marks.clear_orphans(self.path, writer.db)
+            elif count := marks.count_orphans(self.path, writer.db):
+                log.warning(
+                    "%s still holds the text of removed documents, in %d of its marks. To drop those, run "
+                    "`semsearch remove --clear-marks --index %s`.",
+                    *(marks.feedback_file(self.path), count, shlex.quote(str(self.path))),
+                )
             return before - writer.state.documents
 
     def get(self, id: str) -> Document | None:
@@ -152,7 +179,7 @@ class Index:
         vector: Any = None,
         mode: Mode = "hybrid",
         where: Where | None = None,
-        path: str | None = None,
+        path: Paths | None = None,
         per_document: int = 1,
         min_similarity: float | None = None,
         rerank: bool | str = False,
@@ -178,14 +205,14 @@ class Index:
         vectors: Any = None,
         mode: Mode = "hybrid",
         where: Where | None = None,
-        path: str | None = None,
+        path: Paths | None = None,
         per_document: int = 1,
         min_similarity: float | None = None,
         rerank: bool | str = False,
     ) -> list[list[Hit]]:
         """Return the hits of each query.
 
-        `where` and `path`, a glob on ids, apply before the best `k` are taken. `per_document` caps
+        `where` and `path`, one or more globs on ids, apply before the best `k` are taken. `per_document` caps
         the hits from one document, unless it is 0. `rerank` is True, or the name of a cross-encoder.
         An index without a model takes `vectors`, texts or both, and uses what it is given.
         """
@@ -198,12 +225,12 @@ class Index:
         mode = usable_mode(mode, has_text=texts is not None, has_vector=vectors is not None or self._has_any_model)
         if min_similarity is not None and mode == "keyword":
             raise SemsearchError("A keyword search has no similarity. Leave out --min-similarity, or change --mode.")
-        conditions = parse_where(where)
+        filter = parse_filter(where, path)
         reranker = self._models.reranker(RERANK_MODEL if rerank is True else rerank).score if rerank else None
 
         def answer(snapshot: Snapshot) -> list[list[Hit]]:
             state = snapshot.state
-            allowed = self._snapshots.allowed(snapshot, conditions, path)
+            allowed = self._snapshots.allowed(snapshot, filter)
             rows = None if vectors is None else library.outside_vectors(state, vectors, len(queries))
             if not (k and state.passages):
                 return [[] for _ in queries]
@@ -221,15 +248,15 @@ class Index:
         *,
         start: int | None = None,
         where: Where | None = None,
-        path: str | None = None,
+        path: Paths | None = None,
         per_document: int = 1,
     ) -> list[Hit]:
         """Return other documents' passages that are like a document, or like its passage at the offset `start`."""
         check_counts(k, per_document)
-        conditions = parse_where(where)
+        filter = parse_filter(where, path)
 
         def answer(snapshot: Snapshot) -> list[Hit]:
-            limits = Limits(k, per_document, None, self._snapshots.allowed(snapshot, conditions, path))
+            limits = Limits(k, per_document, None, self._snapshots.allowed(snapshot, filter))
             return similar(snapshot, id, start, limits)
 
         return self._snapshots.read(answer, vectors=True, keywords=False)
@@ -242,8 +269,17 @@ class Index:
 
     def fields(self) -> dict[str, list[str]]:
         """Return the names that `where` takes, each with its values if they are few."""
-        with self._database.connection() as db:
-            return field_values(db)
+        return self._snapshots.read(lambda snapshot: field_values(self._snapshots.fields(snapshot)), False, False)
+
+    def check_fields(self, where: Where | None) -> None:
+        """Raise if a filter names a field that none of the documents has, where a search would just find nothing."""
+
+        def check(snapshot: Snapshot) -> None:
+            if snapshot.state.documents:
+                refuse_unknown_fields(self._snapshots.fields(snapshot), asked)
+
+        if asked := parse_filter(where):
+            self._snapshots.read(check, vectors=False, keywords=False)
 
     def contents(self) -> Contents:
         """Return every document, each with one vector."""
@@ -253,10 +289,11 @@ class Index:
         return describe(self._database, self._models.hardware.device_for(bulk=True))
 
     def check(self) -> None:
-        """Verify the database, and write the vector and keyword files again from it."""
+        """Verify the database and the copy of the model, and write the vector and keyword files again from it."""
         with self._database.connection() as db:
             self._database.verify(db)
         with self._writing() as writer:
+            writer.restore_model()
             writer.rebuild(keywords=True, vectors=True)
 
     def close(self) -> None:
@@ -272,23 +309,25 @@ class Index:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _sync(self, sources: Finder, model: PathLike | None, scheduler: str | None) -> SyncReport:
-        report = SyncReport()
+    def _sync(self, sources: Finder, model: PathLike | None, scheduler: str | None, leave: Leave) -> SyncReport:
         with self._models.on_cluster(scheduler) as models, self._writing(models=models) as writer:
-            syncs = plan(writer.db, sources(writer.db), report)
-            if writer.state.model is None and (syncs or model):
+            plan = Plan(writer.db, sources(writer.db), leave)
+            if writer.state.model is None and (plan.syncs or model):
                 raise SemsearchError(
                     f"The index at {self.path} holds vectors made elsewhere, and takes no model or source."
                 )
             if model is not None and not self._has_model(model):
                 writer.change_model(models.load(models.resolve(model)))
-            elif writer.state.model and writer.state.chunker_version != CHUNKER_VERSION:
+            elif model is not None and writer.state.model_folder:
+                writer.restore_model(models.resolve(model))
+            if writer.state.model and writer.state.chunker_version != CHUNKER_VERSION:
                 writer.change_model(models.encoder(writer.state))
-            with progress_bar("Indexing", sum(sync.work for sync in syncs), "B", unit_scale=True) as bar:
-                for sync in syncs:
-                    writer.apply(sync.changes(), bar.update)
-            report.embedded = writer.embedded
-        return report
+            with progress_bar("Indexing", sum(sync.work for sync in plan.syncs), "B", unit_scale=True) as bar:
+                for step in plan.steps():
+                    with closing(step):  # After an interrupt, its worker processes end here.
+                        writer.apply(step, bar.update)
+            plan.report.embedded = writer.embedded
+        return plan.outcome()
 
     def _writing(self, wait: bool = True, models: ModelLoader | None = None) -> AbstractContextManager[Writer]:
         return writing(self._database, (models or self._models).encoder, self._models.hardware.device, wait)
@@ -298,7 +337,7 @@ class Index:
             if not writer.has_rebuilt:
                 writer.rebuild(keywords, vectors)
 
-    @cached_property
+    @property
     def _has_any_model(self) -> bool:
         return self._database.state().model is not None
 

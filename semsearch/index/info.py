@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from semsearch.index.database import FORMAT_VERSION, Database
+from semsearch.index.database import Database, stored_format
 from semsearch.index.registry import Skipped, known_sources
 from semsearch.index.state import State
 
@@ -38,7 +38,7 @@ class Info:
 def describe(database: Database, device: str) -> Info:
     with database.connection() as db:
         db.execute("BEGIN")
-        state, sources = State.read(db), known_sources(db)
+        state, sources, format = State.read(db), known_sources(db), stored_format(db)
         counts = dict(db.execute("SELECT source, count(*) FROM documents GROUP BY source"))
     size = 0
     for path in database.folder.rglob("*"):
@@ -55,7 +55,7 @@ def describe(database: Database, device: str) -> Info:
         recall=state.vectors.recall if state.vectors else 1.0,
         device=device,
         size=size,
-        format=FORMAT_VERSION,
+        format=format,
         sources=[SourceInfo(source.name, source.location, counts.get(source.name, 0)) for source in sources],
         skipped=[skipped for source in sources for skipped in source.skipped],
     )

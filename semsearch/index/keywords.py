@@ -16,7 +16,7 @@ from semsearch.drafts import flush_to_disk
 from semsearch.errors import first_line
 from semsearch.index import store, terms
 from semsearch.index.damage import DerivedFileError, MappedFiles, verified_segments
-from semsearch.index.fields import Allowed
+from semsearch.index.filters import Allowed
 from semsearch.index.folder import fresh_name
 from semsearch.index.state import State
 from semsearch.parallel import spread
@@ -153,6 +153,8 @@ def open_keywords(folder: Path, state: State) -> tuple[tantivy.Index, list[Path]
     """Return the index and its files."""
     if state.keyword_folder is None or state.terms_version != terms.TERMS_VERSION:
         raise DerivedFileError
+    if state.stemmer not in ("", terms.STEMMER_VERSION):
+        raise DerivedFileError
     files, _ = verified_segments(folder / state.keyword_folder)
     try:
         with _lockable(folder / state.keyword_folder, files) as path:
@@ -216,7 +218,7 @@ def write_keywords(db: sqlite3.Connection | None, folder: Path, state: State) ->
     path.mkdir()
     index = build_keywords(db, path) if db else _new_index(path)
     flush_to_disk(path)
-    state.keyword_folder, state.terms_version = path.name, terms.TERMS_VERSION
+    state.keyword_folder, state.terms_version, state.stemmer = path.name, terms.TERMS_VERSION, terms.STEMMER_VERSION
     return index
 
 

@@ -110,10 +110,10 @@ def resolve_sources(db: sqlite3.Connection, given: Sequence[str | os.PathLike[st
     sources = {}
     for location in map(locate, given):
         unnamed_first = sorted(known.values(), key=lambda source: source.options.name is not None)
-        same = (source.name for source in unnamed_first if _same_place(source.location, location))
+        same = (source.name for source in unnamed_first if same_place(source.location, location))
         name = clean_name(options.name or next(same, Path(location).name or "root"))
         earlier = known.get(name, Source(name, location, Options()))
-        if not _same_place(earlier.location, location) and (earlier.path is None or earlier.path.exists()):
+        if not same_place(earlier.location, location) and (earlier.path is None or earlier.path.exists()):
             raise SemsearchError(
                 f"The name {name!r} is taken by the source at {earlier.location}. Give {location} another with --name."
             )
@@ -121,5 +121,5 @@ def resolve_sources(db: sqlite3.Connection, given: Sequence[str | os.PathLike[st
     return list(sources.values())
 
 
-def _same_place(one: str, other: str) -> bool:
+def same_place(one: str, other: str) -> bool:
     return os.path.realpath(one) == os.path.realpath(other)

@@ -1,8 +1,10 @@
-"""The tables of an index, as migrations. Only creating one imports this: sqlite-utils is slow to."""
+"""The tables of an index, as migrations. Only creating or upgrading one imports this: sqlite-utils is slow to."""
 
 import sqlite3
 
 from sqlite_utils import Database, Migrations
+
+from semsearch.index.fields import create_fields, insert_fields, stored_owners
 
 migrations = Migrations("semsearch")
 
@@ -42,3 +44,11 @@ def format_1(db: Database) -> None:
     db.create_table("spare_vectors", {"number": int}, pk="number")
     db.create_table("deleted_passages", {"number": int}, pk="number")
     db.execute("PRAGMA user_version = 1")
+
+
+@migrations()
+def format_2(db: Database) -> None:
+    db.execute("DROP TABLE fields")
+    create_fields(db.conn)
+    insert_fields(db.conn, stored_owners(db.conn))
+    db.execute("PRAGMA user_version = 2")

@@ -10,6 +10,7 @@ import numpy as np
 
 from semsearch.encoding.unit import unit_rows
 from semsearch.index import store
+from semsearch.index.database import IN_LIST
 from semsearch.index.fusion import CANDIDATES, LEADERS, Fusion, Scale, lifted
 from semsearch.index.hits import DIGITS, Candidate, Hit, Limits, Passages, Ranking, choose, rank
 from semsearch.index.library import NoDocumentError
@@ -134,7 +135,7 @@ def _fuse(
 ) -> tuple[list[np.ndarray], Fusion]:
     """Return the numbers, scores and cosines of both sides' passages, in no order."""
     assert snapshot.keywords and snapshot.vectors
-    query = f"SELECT number, language FROM passages WHERE number {store.IN_LIST} ORDER BY number"
+    query = f"SELECT number, language FROM passages WHERE number {IN_LIST} ORDER BY number"
     languages = dict(snapshot.db.execute(query, [json.dumps([*dense, *bm25])]))
     matched = [number for number in bm25 if number in languages]
     fusion = Fusion(

@@ -11,9 +11,11 @@ from typing import TypeVar
 
 from semsearch.encoding.devices import Device
 from semsearch.errors import SemsearchError
-from semsearch.index.damage import DerivedFileError
-from semsearch.index.database import Database
-from semsearch.index.fields import Allowed, Condition, matching_passages
+from semsearch.index.conditions import Filter
+from semsearch.index.damage import DerivedFileError, GarbledVectorError
+from semsearch.index.database import FORMAT_VERSION, Database, stored_format
+from semsearch.index.fields import fields_in_memory
+from semsearch.index.filters import Allowed
 from semsearch.index.keywords import KeywordView, build_keywords, open_keywords
 from semsearch.index.state import Filed, State
 from semsearch.index.vectors import VectorView
@@ -43,6 +45,7 @@ class Snapshots:
         self._keywords: KeywordView | None = None
         self._damaged: Filed | None = None
         self._filters: dict[tuple[str, str], Allowed] = {}
+        self._old_fields: tuple[str, sqlite3.Connection] | None = None
 
     def read(self, work: Callable[[Snapshot], T], vectors: bool, keywords: bool) -> T:
         """Do some work on the latest commit. If it comes upon a damaged vector, mend the file and do it again."""
@@ -59,7 +62,7 @@ class Snapshots:
 
     def close(self) -> None:
         """Let go of the mapped files."""
-        self._vectors, self._keywords, self._filters = None, None, {}
+        self._vectors, self._keywords, self._filters, self._old_fields = None, None, {}, None
 
     @contextmanager
     def _latest(self, vectors: bool, keywords: bool) -> Iterator[Snapshot]:
@@ -78,15 +81,24 @@ class Snapshots:
                 snapshot = Snapshot(db, state, self._vectors if vectors else None, self._keywords if keywords else None)
             yield snapshot
 
-    def allowed(self, snapshot: Snapshot, conditions: list[Condition], path: str | None) -> Allowed | None:
+    def allowed(self, snapshot: Snapshot, filter: Filter | None) -> Allowed | None:
         """Return None if there are no filters. A broad one costs more than its search, so the latest are kept."""
-        if not conditions and path is None:
+        if filter is None:
             return None
-        key = snapshot.state.generation, repr((conditions, path))
+        key = snapshot.state.generation, repr(filter)
         if (found := self._filters.get(key)) is None:
-            found = Allowed(*matching_passages(snapshot.db, conditions, path), snapshot.state.next_passage)
+            found = Allowed(self.fields(snapshot), filter, snapshot.state)
             self._filters = dict([*list(self._filters.items())[1 - _KEPT_FILTERS :], (key, found)])
         return found
+
+    def fields(self, snapshot: Snapshot) -> sqlite3.Connection:
+        """Return the database that has the table of fields."""
+        if stored_format(snapshot.db) == FORMAT_VERSION:
+            return snapshot.db
+        old = self._old_fields
+        if old is None or old[0] != snapshot.state.generation:
+            self._old_fields = old = snapshot.state.generation, fields_in_memory(snapshot.db)
+        return old[1]
 
     def _load_keywords(self, db: sqlite3.Connection, state: State, may_repair: bool) -> bool:
         """Return whether the view now matches `state`. If not, the caller starts over."""
@@ -122,6 +134,10 @@ class Snapshots:
             if is_damaged:
                 raise DerivedFileError
             self._vectors = VectorView(db, self._database.folder, state, self._device, self._vectors)
+        except GarbledVectorError:
+            if may_repair and self._repaired(keywords=False, vectors=True):
+                return False
+            raise
         except DerivedFileError:
             if may_repair and (self._has_moved_on(state) or self._repaired(keywords=False, vectors=True)):
                 return False

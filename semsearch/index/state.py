@@ -11,12 +11,17 @@ from semsearch.encoding.models import Model
 
 @dataclass(frozen=True, slots=True)
 class Filed:
-    """The vector files: a FAISS index, and the same vectors in half precision, row after row."""
+    """The vector files: a FAISS index, the same vectors in half precision, and a table of each passage's row."""
 
     halves: str
     index: str = ""
     checksum: int = 0
     count: int = 0
+    """Of rows."""
+    table: str = ""
+    """Format 1 has none: there each passage has a row, and FAISS holds its number."""
+    table_checksum: int = 0
+    passages: int = 0
     end: int = 0
     """Passages from this number on are newer than the files."""
     probes: int = 0
@@ -44,6 +49,8 @@ class State:
     model_folder: str | None = None
     chunker_version: int = 0
     terms_version: int = 0
+    stemmer: str = ""
+    """The version of PyStemmer that made the terms. Format 1 did not say."""
     generation: str = ""
     """New with every commit that a search could notice. It is random, so that no other index has it."""
     documents: int = 0

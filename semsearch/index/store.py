@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,16 +12,14 @@ import numpy as np
 from semsearch.errors import SemsearchError
 from semsearch.index.analysis import Analysis, digest
 from semsearch.index.damage import GarbledError
-from semsearch.index.fields import field_rows
+from semsearch.index.database import IN_LIST, ROWS_A_STATEMENT, insert_rows
+from semsearch.index.fields import delete_fields, insert_fields
 from semsearch.sources.document import Document, Extract, Heading, Layout, valid_unicode
 from semsearch.sources.limits import NESTING
 from semsearch.sources.tables import plain
 
-IN_LIST = "IN (SELECT value FROM json_each(?))"
-"""Matches a JSON array given as one argument, which unlike a row of placeholders has no length limit."""
 _NO_LAYOUT = "[[],[],[]]"
 _SHORT_BYTES = 8192
-_ROWS_A_STATEMENT = 64
 
 
 @dataclass
@@ -75,42 +73,27 @@ class StoredPassage(NamedTuple):
     """None in a long document, which would have to be loaded whole. `read_text` reads only the passage."""
 
 
-def insert_documents(
-    db: sqlite3.Connection, entries: Sequence[Entry], analyses: Sequence[Analysis], first: int
-) -> range:
-    """Number them from their first passage's number on, so that a document's number too is never reused."""
+def insert_documents(db: sqlite3.Connection, entries: Sequence[Entry], analyses: Sequence[Analysis], first: int) -> int:
+    """Add documents with their passages, numbered from `first` on, and count the passages.
+
+    A document gets its first passage's number, so that its own too is never reused.
+    """
+    *numbers, _ = accumulate((len(analysis.passages) for analysis in analyses), initial=first)
     rows = (
         (number, e.id, e.source, e.file, e.path, e.source and e.digest, a.sketch, e.metadata, e.layout, e.extract.text)
-        for number, (e, a) in enumerate(zip(entries, analyses, strict=True), first)
+        for number, e, a in zip(numbers, entries, analyses, strict=True)
     )
-    _insert(db, "INTO documents", "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
-    _insert(
-        db,
-        "INTO fields",
-        "(?, ?, ?, ?)",
-        (
-            (number, *row)
-            for number, entry in enumerate(entries, first)
-            if entry.extract.metadata
-            for row in field_rows(json.loads(entry.metadata))
-        ),
-    )
-    return range(first, first + len(entries))
+    insert_rows(db, "INTO documents", "(?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
+    owners = zip(numbers, entries, analyses, strict=True)
+    insert_fields(db, ((e.id, e.source, e.file, e.metadata, number, len(a.passages)) for number, e, a in owners))
+    return insert_passages(db, zip(numbers, analyses, strict=True), first)
 
 
 def insert_passages(db: sqlite3.Connection, documents: Iterable[tuple[int, Analysis]], first: int) -> int:
     """Number the passages from `first` on, and count them. The vectors under their keys are stored already."""
     rows = (row for number, document in documents for row in _passage_rows(number, document))
     values = "(?, ?, (SELECT number FROM vectors WHERE key = ?), ?, ?, ?, ?, ?, ?, ?, ?, ?)"
-    return _insert(db, "INTO passages", values, ((number, *row) for number, row in enumerate(rows, first)))
-
-
-def _insert(db: sqlite3.Connection, into: str, values: str, rows: Iterator[tuple[Any, ...]]) -> int:
-    """Insert many rows a statement, and count them. `executemany` would hand over the GIL for each row."""
-    count = 0
-    while some := list(islice(rows, _ROWS_A_STATEMENT)):
-        count += db.execute(f"INSERT {into} VALUES {', '.join([values] * len(some))}", [*chain(*some)]).rowcount
-    return count
+    return insert_rows(db, "INTO passages", values, ((number, *row) for number, row in enumerate(rows, first)))
 
 
 def _passage_rows(number: int, analysis: Analysis) -> Iterator[tuple[Any, ...]]:
@@ -126,11 +109,11 @@ def delete_passages(db: sqlite3.Connection, documents: Sequence[int]) -> list[in
     db.executemany("INSERT INTO deleted_passages VALUES (?)", [row[:1] for row in rows])
     db.executemany("INSERT OR IGNORE INTO spare_vectors VALUES (?)", [row[1:] for row in rows])
     db.execute(f"DELETE FROM passages WHERE document {IN_LIST}", [json.dumps(documents)])
-    return [number for number, _ in rows]
+    delete_fields(db, list(documents), numbers := [number for number, _ in rows])
+    return numbers
 
 
 def delete_documents(db: sqlite3.Connection, documents: Sequence[int]) -> int:
-    db.execute(f"DELETE FROM fields WHERE document {IN_LIST}", [json.dumps(documents)])
     return db.execute(f"DELETE FROM documents WHERE number {IN_LIST}", [json.dumps(documents)]).rowcount
 
 
@@ -146,9 +129,28 @@ def passage_starts(db: sqlite3.Connection, id: str) -> dict[int, int]:
     return dict(db.execute(query, [valid_unicode(id)]))
 
 
+def owners_of(db: sqlite3.Connection, passages: list[int]) -> list[str]:
+    query = f"SELECT id FROM documents WHERE number IN (SELECT document FROM passages WHERE number {IN_LIST})"
+    return [id for (id,) in db.execute(query, [json.dumps(passages)])]
+
+
+def model_inputs(db: sqlite3.Connection, passages: list[int]) -> dict[int, str]:
+    """Return what was embedded for some passages, by the number of its vector."""
+    rows = db.execute(
+        f"SELECT vector, context, document, byte_start, byte_end FROM passages WHERE number {IN_LIST} GROUP BY vector",
+        [json.dumps(passages)],
+    )
+    return {vector: context + read_text(db, *place) for vector, context, *place in rows.fetchall()}
+
+
+def replace_vectors(db: sqlite3.Connection, numbers: Iterable[int], vectors: np.ndarray) -> None:
+    rows = zip(map(bytes, vectors.astype("<f2")), numbers, strict=True)
+    db.executemany("UPDATE vectors SET data = ? WHERE number = ?", rows)
+
+
 def stored_keys(db: sqlite3.Connection, keys: Iterator[bytes]) -> Iterator[bytes]:
     """Yield those of the keys that have a vector."""
-    while some := list(islice(keys, _ROWS_A_STATEMENT)):
+    while some := list(islice(keys, ROWS_A_STATEMENT)):
         yield from chain(*db.execute(f"SELECT key FROM vectors WHERE key IN ({', '.join('?' * len(some))})", some))
 
 
@@ -156,7 +158,8 @@ def insert_vectors(db: sqlite3.Connection, keys: Sequence[bytes], vectors: np.nd
     """A vector is a spare until a passage uses it, so that an interrupted run leaves none behind for good."""
     last = db.execute("SELECT coalesce(max(number), 0) FROM vectors").fetchone()[0]
     rows = zip(keys, (row.tobytes() for row in vectors.astype("<f2")), strict=True)
-    _insert(db, "OR IGNORE INTO vectors (key, data)", "(?, ?)", rows)
+    mend = "ON CONFLICT (key) DO UPDATE SET data = excluded.data WHERE data != excluded.data"
+    insert_rows(db, "INTO vectors (key, data)", "(?, ?)", rows, mend)
     db.execute("INSERT OR IGNORE INTO spare_vectors SELECT number FROM vectors WHERE number > ?", [last])
 
 

@@ -3,8 +3,9 @@
 import os
 import sqlite3
 import time
-from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections import Counter
+from collections.abc import Collection, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -15,7 +16,8 @@ from typing import NamedTuple
 from semsearch.errors import SemsearchError, first_line
 from semsearch.index import store
 from semsearch.index.database import create_tables
-from semsearch.index.registry import Options, Skipped, Source, resolve_sources
+from semsearch.index.departures import Departures, holds_much_of
+from semsearch.index.registry import Options, Skipped, Source, known_sources, resolve_sources, same_place
 from semsearch.index.store import Entry
 from semsearch.index.writer import Change, Delete, Note, Put
 from semsearch.parallel import spread
@@ -41,6 +43,28 @@ class SyncReport:
     unchanged: int = 0
     embedded: int = 0
     skipped: list[Skipped] = field(default_factory=list)
+    withheld: int = 0
+    """Documents that their source no longer has, but too many to remove without `prune`."""
+
+
+class WithheldError(SemsearchError):
+    """A sync has done all its other work, of which `report` tells, but has kept some documents."""
+
+    def __init__(self, message: str, report: SyncReport) -> None:
+        super().__init__(message)
+        self.report = report
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return type(self), (str(self), self.report)
+
+
+class Leave(NamedTuple):
+    """What a sync may do beyond the usual."""
+
+    prune: bool = False
+    """Remove documents however many they are."""
+    retry: bool = False
+    """Read again the files that were skipped, though they have not changed."""
 
 
 class _File(NamedTuple):
@@ -63,37 +87,52 @@ _checked: ContextVar[dict[tuple[str, _File], _Contents]] = ContextVar("checked")
 """The lone files that `checked_sources` has read, by their source's name."""
 
 
-def plan(db: sqlite3.Connection, sources: list[Source], report: SyncReport) -> list["SourceSync"]:
-    """Check all the sources, against the index and against each other."""
-    syncs = [SourceSync(db, source, report) for source in sources]
-    read_anew = {sync.source.name for sync in syncs if sync.lone}  # These give up the ids that they lack now.
-    for sync in syncs:
-        sync.refuse_taken_ids(sync.ids, read_anew)
-    claims: dict[str, SourceSync] = {}
-    for sync in syncs if len(syncs) > 1 else ():
-        for id in sync.ids:
-            if (first := claims.setdefault(id, sync)) is not sync:
-                raise SemsearchError(
-                    f"The id {id!r} is in both {first.source.location} and {sync.source.location}. "
-                    "Index them one at a time, each with a --name of its own."
-                )
-    return syncs
+class Plan:
+    """Making one checks all the sources, against the index and against each other."""
+
+    def __init__(self, db: sqlite3.Connection, sources: list[Source], leave: Leave) -> None:
+        self.report, self._refusals = SyncReport(), list[str]()
+        arrivals = Counter[int]() if db.execute("SELECT 1 FROM documents").fetchone() else None
+        self.syncs = syncs = [SourceSync(db, source, self.report, leave, arrivals) for source in sources]
+        read_anew = {sync.source.name for sync in syncs if sync.lone}  # These give up the ids that they lack now.
+        for sync in syncs:
+            sync.refuse_taken_ids(sync.ids, read_anew)
+        claims: dict[str, SourceSync] = {}
+        for sync in syncs if len(syncs) > 1 else ():
+            for id in sync.ids:
+                if (first := claims.setdefault(id, sync)) is not sync:
+                    raise SemsearchError(
+                        f"The id {id!r} is in both {first.source.location} and {sync.source.location}. "
+                        "Index them one at a time, each with a --name of its own."
+                    )
+
+    def steps(self) -> Iterator[Generator[Change, None, None]]:
+        """Each step is to be committed before the next is taken. Removals come last, when all moves are known."""
+        yield from (sync.changes() for sync in self.syncs)
+        yield from (sync.removals(self._refusals) for sync in self.syncs)
+
+    def outcome(self) -> SyncReport:
+        if self._refusals:
+            raise WithheldError(" ".join(self._refusals), self.report)
+        return self.report
 
 
-def preview(db: sqlite3.Connection, sources: Sequence[str | os.PathLike[str]], options: Options) -> SyncReport:
+def preview(
+    db: sqlite3.Connection, sources: Sequence[str | os.PathLike[str]], options: Options, leave: Leave
+) -> SyncReport:
     """Report what a sync would do, with nothing embedded or written."""
-    report = SyncReport()
-    for sync in plan(db, resolve_sources(db, sources, options), report):
-        for _ in sync.changes():
+    plan = Plan(db, resolve_sources(db, sources, options), leave)
+    for step in plan.steps():
+        for _ in step:
             pass
-    return report
+    return plan.outcome()
 
 
 def preview_new(sources: Sequence[str | os.PathLike[str]], options: Options) -> SyncReport:
     """Report what a sync would do where there is no index yet."""
     with closing(sqlite3.connect(":memory:")) as db:
         create_tables(db)
-        return preview(db, sources, options)
+        return preview(db, sources, options, Leave())
 
 
 @contextmanager
@@ -101,7 +140,7 @@ def checked_sources(sources: Sequence[str | os.PathLike[str]], options: Options)
     """Raise what a first sync of these sources would be refused for. Inside, that sync need not read a table again."""
     with closing(sqlite3.connect(":memory:")) as db:
         create_tables(db)
-        syncs = plan(db, resolve_sources(db, sources, options), SyncReport())
+        syncs = Plan(db, resolve_sources(db, sources, options), Leave()).syncs
     token = _checked.set({(sync.source.name, sync.stale[0]): sync.lone for sync in syncs if sync.lone})
     del syncs
     try:
@@ -113,34 +152,45 @@ def checked_sources(sources: Sequence[str | os.PathLike[str]], options: Options)
 class SourceSync:
     """Making one lists the source and checks it, so that a refusal comes before anything is written."""
 
-    def __init__(self, db: sqlite3.Connection, source: Source, report: SyncReport) -> None:
-        self._db, self.source, self._report = db, source, report
+    def __init__(
+        self, db: sqlite3.Connection, source: Source, report: SyncReport, leave: Leave, arrivals: Counter[int] | None
+    ) -> None:
+        """`arrivals` counts the hashes of the texts that all sources add, unless the index is empty."""
+        self._db, self.source, self._report, self._leave, self._arrivals = db, source, report, leave, arrivals
         self._columns = source.options.columns
         self._skipped: list[Skipped] = []
         self._unreadable: list[str] = []
         self._counts = dict(self._select("SELECT file, count(*) FROM documents WHERE source = ? GROUP BY file"))
         self._stamps = dict(self._select("SELECT name, stamp FROM files WHERE source = ?"))
+        self._departures, self._last_notes = Departures(sum(self._counts.values())), list[Note]()
+        self._may_be_empty = leave.prune and bool(self._counts)
         self._is_remote = source.path is None
         self._is_folder = bool(source.path and source.path.is_dir())
         self._files = self._list_folder() if self._is_folder else [self._file("", source.location)]
-        self.stale = [file for file in self._files if not file.stamp or file.stamp != self._stamps.get(file.name)]
+        retried = {skipped.path for skipped in source.skipped} if leave.retry else ()
+        self.stale = [
+            file
+            for file in self._files
+            if not file.stamp or file.stamp != self._stamps.get(file.name) or self._path(file.name) in retried
+        ]
         self.lone: _Contents | None = None
         self.ids = {self._path(file.name): file.name for file in self.stale}
         """Those that are known before the sync begins, each with its file."""
         if self.stale and not self._is_folder:
             self.lone = _checked.get({}).pop((source.name, self.stale[0]), None) or self._read(self.stale[0])
-            if not self.lone.entries:
+            if not (self.lone.entries or self._may_be_empty):
                 raise self._empty("has no text")
             self.ids = self.lone.ids
         self.work = sum(file.size for file in self.stale)
         """The bytes to be read."""
+        self._refuse_other_content()
 
-    def changes(self) -> Iterator[Change]:
+    def changes(self) -> Generator[Change, None, None]:
         stale = {file.name for file in self.stale}
         self._report.unchanged += sum(self._counts.get(f.name, 0) for f in self._files if f.name not in stale)
         refused = []
         yield self.source.remember()
-        for file, whole in spread(read_documents, self.stale, self._document_at, attrgetter("size")):
+        for file, whole in self._read_ahead(self.stale):
             try:
                 if isinstance(whole, UnreadableError):
                     raise whole
@@ -165,6 +215,20 @@ class SourceSync:
         yield replace(self.source, skipped=skipped).remember()
         yield from refused  # Only now that their reasons are stored may they go unread.
 
+    def removals(self, refusals: list[str]) -> Generator[Change, None, None]:
+        """Until they are gone, the files that had them are not stamped, and so the next sync comes upon them again."""
+        name, gone, arrivals = self.source.name, self._departures, self._arrivals or Counter()
+        if not self._leave.prune and gone.are_too_many(self._db, name, arrivals):
+            self._report.withheld += len(gone.documents)
+            refusals.append(
+                f"{self.source.location} lacks {len(gone.documents):,} of the {gone.stored:,} documents of the source "
+                f"{name!r}, so none was removed. Check that all of it is mounted, or let them go with --prune."
+            )
+        elif gone.documents or self._last_notes:
+            self._report.removed += len(gone.documents)
+            yield Delete(gone.documents)
+            yield from self._last_notes
+
     def refuse_taken_ids(self, files_by_id: dict[str, str], giving_way: Collection[str] = ()) -> None:
         for id, (_, source, file) in store.find_documents(self._db, files_by_id).items():
             is_other = source != self.source.name or (file and files_by_id[id] and file != files_by_id[id])
@@ -179,22 +243,50 @@ class SourceSync:
         key = [self.source.name, file.name]
         rows = self._db.execute("SELECT id, number, digest FROM documents WHERE source = ? AND file = ?", key)
         stored = {id: (number, digest) for id, number, digest in rows}
-        yield Note("DELETE FROM files WHERE source = ? AND name = ?", key)
-        same, earlier = set(), len(stored)
+        forgetting = Note("DELETE FROM files WHERE source = ? AND name = ?", key)
+        yield from [forgetting] if file.location else []
+        same, earlier = set(), set(stored)
         for entry in entries if stored else ():
             if (found := stored.pop(entry.id, None)) and found[1] == entry.digest:
                 same.add(entry.id)
-        changed, added = len(entries) - len(same), len(entries) - (earlier - len(stored))
-        gone = [number for number, _ in stored.values()]
+        changed, added = len(entries) - len(same), len(entries) - (len(earlier) - len(stored))
         self._report.added += added
         self._report.updated += changed - added
         self._report.unchanged += len(same)
-        self._report.removed += len(gone)
-        yield Delete(gone)
-        if changed:
-            yield from (Put(entry, weight=file.size / changed) for entry in entries if entry.id not in same)
-        if file.stamp:
-            yield self._stamped(file)
+        for entry in entries if changed else ():
+            if self._arrivals is not None and entry.id not in earlier:
+                self._arrivals[hash(entry.extract.text)] += 1
+            if entry.id not in same:
+                yield Put(entry, weight=file.size / changed)
+        notes = [self._stamped(file)] if file.stamp else [] if file.location else [forgetting]
+        if not stored:
+            yield from notes
+            return
+        numbered = f"{self._path(file.name)}#" if file.location else "\0"
+        self._departures.documents += (number for number, _ in stored.values())
+        self._departures.movable += (number for id, (number, _) in stored.items() if not id.startswith(numbered))
+        self._departures.files.add(file.name)
+        self._last_notes += notes
+
+    def _refuse_other_content(self) -> None:
+        """A source whose old place is gone has moved only if the new one holds much of its content."""
+
+        def texts() -> Iterator[str]:
+            for file, whole in self._read_ahead(self._files):
+                with suppress(UnreadableError):
+                    if not isinstance(whole, UnreadableError):
+                        yield from (entry.extract.text for entry in (self.lone or self._read(file, whole)).entries)
+
+        name, location = self.source.name, self.source.location
+        earlier = next((source.location for source in known_sources(self._db) if source.name == name), location)
+        if not (same_place(earlier, location) or self._leave.prune or holds_much_of(self._db, name, texts())):
+            raise SemsearchError(
+                f"The name {name!r} is taken by the source at {earlier}, which is not there just now, and {location} "
+                "holds little of its content. Give it another name with --name, or replace that source with --prune."
+            )
+
+    def _read_ahead(self, files: list[_File]) -> Iterator[tuple[_File, Extract | UnreadableError | None]]:
+        return spread(read_documents, files, self._document_at, attrgetter("size"))
 
     def _stamped(self, file: _File) -> Note:
         return Note("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", [self.source.name, file.name, file.stamp])
@@ -215,7 +307,7 @@ class SourceSync:
                 unreadable[name] = error.reason
         self._unreadable = [name.rstrip("/") for name in unreadable]
         self._skipped += [Skipped(self._path(name), why) for name, why in (listing.refused | unreadable).items()]
-        if not any(file.size for file in files):
+        if not (any(file.size for file in files) or self._may_be_empty):
             raise self._empty("holds no files that can be indexed")
         return files
 
@@ -277,7 +369,7 @@ class SourceSync:
     def _empty(self, cause: str) -> SemsearchError:
         name = self.source.name
         kept = (
-            f" Its documents are kept; `semsearch remove --source {name}` drops them."
+            f" Its documents are kept; --prune or `semsearch remove --source {name}` drops them."
             if self._counts
             else " Check the path, --include and --exclude."
         )

@@ -14,6 +14,8 @@ import Stemmer
 from semsearch.index.stopwords import STOP_WORDS
 
 TERMS_VERSION = 1
+STEMMER_VERSION = Stemmer.version()
+"""Its releases stem some words differently."""
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}ー\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}\u00ad\u200c\u200d]--{_UNSPACED}]+"

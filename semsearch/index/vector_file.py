@@ -14,6 +14,7 @@ import numpy as np
 from semsearch.index.damage import DerivedFileError, MappedFiles, checksum
 from semsearch.index.faiss_library import load_faiss, threads_for
 from semsearch.index.state import Filed
+from semsearch.index.vector_rows import RowTable, is_table_whole, row_hashes
 from semsearch.processes import CORES
 
 BLOCK = 16_384
@@ -22,7 +23,6 @@ STRETCH = 2
 the 4-bit codes disturb it least at about this length, and far less than they do the inner product."""
 FEWEST_RESCORED = 64
 SCORED_DIRECTLY = 4000  # A filter that lets through no more rows than this needs no index.
-_FEW_QUERIES = 8  # For more, it pays to widen an exact file and take a matrix product.
 _RESCORED_AT_ONCE = 1024  # These rows stay in the processor's cache.
 _TUNED_DEPTH = 100
 _READ_ROWS = 5000
@@ -47,17 +47,20 @@ class Subset:
 
 
 class VectorFile:
-    """Rows are in the order of their passage numbers. Only those that are read are loaded, besides all 4-bit codes."""
+    """Only the rows that are read are loaded, besides all 4-bit codes."""
 
     def __init__(self, folder: Path, filed: Filed, dimension: int) -> None:
         faiss, self.filed = load_faiss(), filed
-        self._owner = read_index(folder, filed, dimension, mapped=True)
-        self.index = faiss.downcast_index(self._owner.index)
-        self.numbers: np.ndarray = faiss.vector_to_array(self._owner.id_map)
+        self.index = self._owner = read_index(folder, filed, dimension, mapped=True)
+        if not filed.table:
+            self.index = faiss.downcast_index(self._owner.index)
+            self.table = RowTable(faiss.vector_to_array(self._owner.id_map), np.arange(filed.count), None)
         if filed.probes:
             self._centres = self.index.quantizer.reconstruct_n(0, self.index.nlist)
         self.mapped = MappedFiles([folder / filed.index, folder / filed.halves])
         try:
+            if filed.table:
+                self.table = RowTable.read(folder, filed)
             self._halves = map_halves(folder / filed.halves, filed.count, dimension)
             self._descriptor = os.open(folder / filed.halves, os.O_RDONLY)
         except (OSError, ValueError) as error:
@@ -66,18 +69,20 @@ class VectorFile:
         self._reads_left = _READ_ROWS if hasattr(os, "pread") else 0
 
     def vectors(self, rows: np.ndarray | slice) -> np.ndarray:
-        """These rows are too many to checksum when they are opened. Damage shows in their length."""
-        vectors = widen(self._rows(rows))
-        if not are_unit(vectors):
+        """These rows are too many to checksum when they are opened. Each is checked as it is read."""
+        vectors, hashes = widen(halves := self._rows(rows)), self.table.hashes
+        if not (are_unit(vectors) if hashes is None else (row_hashes(halves) == hashes[rows]).all()):
             raise DerivedFileError
         return vectors
 
     def candidates(self, queries: np.ndarray, count: int, subset: Subset | None = None) -> np.ndarray:
         """Return for each query at least `count` rows if there are that many, among them the closest. -1 pads."""
-        count = min(count, len(subset.rows) if subset else len(self.numbers))
-        if not self.filed.probes and len(queries) > _FEW_QUERIES and not subset:
+        count = min(count, len(subset.rows) if subset else self.filed.count)
+        # Only from this size on does FAISS take a matrix product, which repays widening an exact file.
+        is_product = not self.filed.probes and queries.size >= load_faiss().cvar.distance_compute_blas_threshold
+        if is_product and not subset:
             return closest(queries, self.vectors(slice(None)), count)
-        if subset and (len(subset.rows) <= SCORED_DIRECTLY or (not self.filed.probes and len(queries) > _FEW_QUERIES)):
+        if subset and (len(subset.rows) <= SCORED_DIRECTLY or is_product):
             return np.asarray(subset.rows[closest(queries, self.vectors(subset.rows), count)])
         if not self.filed.probes:
             options = load_faiss().SearchParameters(sel=subset and subset.selector)
@@ -87,7 +92,7 @@ class VectorFile:
 
     def _approximate(self, queries: np.ndarray, count: int, subset: Subset | None) -> np.ndarray:
         deeper = max(1, count / _TUNED_DEPTH)
-        wanted = min(max(2 * count, round(self.filed.rescored * deeper)), len(self.numbers))
+        wanted = min(max(2 * count, round(self.filed.rescored * deeper)), self.filed.count)
         closeness = np.array([cosines(self._centres, query) for query in queries])
         cells = np.argsort(-closeness)
         probes = np.full(len(queries), cells.shape[1]) if subset and subset.is_filter else self._probes(closeness)
@@ -176,7 +181,11 @@ def cosines(vectors: np.ndarray, query: np.ndarray) -> np.ndarray:
 
 
 def are_unit(vectors: np.ndarray) -> bool:
-    return bool((abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01).all())
+    return not len(garbled_rows(vectors))
+
+
+def garbled_rows(vectors: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(~(abs(np.einsum("ij,ij->i", vectors, vectors) - 1) < 0.01))
 
 
 def widen(halves: np.ndarray) -> np.ndarray:
@@ -196,6 +205,7 @@ def is_whole(folder: Path, filed: Filed, dimension: int) -> bool:
         and halves.is_file()
         and checksum(index) == filed.checksum
         and halves.stat().st_size >= 2 * dimension * filed.count
+        and (not filed.table or is_table_whole(folder, filed))
     )
 
 

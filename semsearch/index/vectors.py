@@ -4,15 +4,25 @@ import ctypes
 import sqlite3
 import sys
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from semsearch.encoding.devices import Device
-from semsearch.index import store
-from semsearch.index.fields import Allowed
+from semsearch.index.filters import Allowed
 from semsearch.index.gpu_copy import GpuCopy
 from semsearch.index.state import State
 from semsearch.index.vector_file import SCORED_DIRECTLY, Subset, VectorFile, closest, rescored, widen
+from semsearch.index.vector_rows import Members
+from semsearch.index.vector_writer import checked_halves
+
+
+class _Selection(NamedTuple):
+    """What a search may return of the files."""
+
+    members: Members
+    subset: Subset | None
+    copy: GpuCopy | None
 
 
 class VectorView:
@@ -39,14 +49,18 @@ class VectorView:
             self._copy = GpuCopy(self._file, device) if self._file else None
             start = state.vectors.end if state.vectors else 0
             blocks = [(np.empty(0, np.int64), np.empty((0, state.dimension), np.float32))]
-        blocks += ((numbers, widen(halves)) for numbers, halves in store.read_halves(db, start))
+        blocks += ((numbers, widen(halves)) for numbers, halves in checked_halves(db, start))
         numbers, vectors = map(np.concatenate, zip(*blocks, strict=True))
         deleted = np.array([row[0] for row in db.execute("SELECT number FROM deleted_passages")], np.int64)
         alive = ~np.isin(numbers, deleted)
         self._numbers: np.ndarray = numbers[alive]
         self._tail: np.ndarray = vectors if alive.all() else vectors[alive]
-        self._alive = Subset.of(~np.isin(self._file.numbers, deleted), False) if self._file and len(deleted) else None
-        self._filtered: tuple[Allowed, Subset, GpuCopy | None] | None = None
+        self._filtered: tuple[Allowed, _Selection] | None = None
+        if self._file:
+            self._is_alive = ~np.isin(self._file.table.numbers, deleted) if len(deleted) else None
+            members = Members(self._file.table, self._is_alive)
+            subset = Subset.of(members.row_mask(), False) if len(deleted) else None
+            self._unfiltered = _Selection(members, subset, self._copy)
 
     def is_cut(self) -> bool:
         return bool(self._file and self._file.mapped.have_shrunk())
@@ -60,9 +74,11 @@ class VectorView:
         places = closest(queries, tail, count)
         numbers, scores = numbers[places], rescored(queries, places, tail.__getitem__)
         if self._file:
-            rows = self._filed_candidates(self._file, queries, count, allowed)
-            numbers = np.hstack((numbers, self._file.numbers[rows]))
-            scores = np.hstack((scores, rescored(queries, rows, self._file.vectors)))
+            members, subset, copy = self._unfiltered if allowed is None else self._passing(self._file, allowed)
+            rows = copy.candidates(queries, count, subset if allowed is None else None) if copy else None
+            rows = self._file.candidates(queries, count, subset) if rows is None else rows
+            filed, filed_scores = members.passages(rows, rescored(queries, rows, self._file.vectors), count)
+            numbers, scores = np.hstack((numbers, filed)), np.hstack((scores, filed_scores))
         best = np.lexsort((numbers, -scores))[:, : min(count, np.isfinite(scores).sum(axis=1).min())]
         return np.take_along_axis(numbers, best, 1), np.take_along_axis(scores, best, 1)
 
@@ -73,22 +89,19 @@ class VectorView:
         found = np.empty((len(wanted), self._tail.shape[1]), dtype=np.float32)
         found[is_new] = self._tail[np.searchsorted(self._numbers, wanted[is_new])]
         if self._file:
-            found[~is_new] = self._file.vectors(np.searchsorted(self._file.numbers, wanted[~is_new]))
+            table = self._file.table
+            found[~is_new] = self._file.vectors(table.rows[np.searchsorted(table.numbers, wanted[~is_new])])
         return found
 
-    def _filed_candidates(
-        self, file: VectorFile, queries: np.ndarray, count: int, allowed: Allowed | None
-    ) -> np.ndarray:
-        subset, copy = self._alive, self._copy
-        if allowed is not None:
-            filtered = self._filtered
-            if filtered is None or filtered[0] is not allowed:
-                passing = Subset.of(allowed.mask[file.numbers], True)
-                own = GpuCopy(file, self._device, passing.rows) if len(passing.rows) > SCORED_DIRECTLY else None
-                self._filtered = filtered = allowed, passing, own
-            _, subset, copy = filtered
-        rows = copy.candidates(queries, count, self._alive if allowed is None else None) if copy else None
-        return file.candidates(queries, count, subset) if rows is None else rows
+    def _passing(self, file: VectorFile, allowed: Allowed) -> _Selection:
+        filtered = self._filtered
+        if filtered is None or filtered[0] is not allowed:
+            is_passing = allowed.mask[file.table.numbers]
+            members = Members(file.table, is_passing if self._is_alive is None else is_passing & self._is_alive)
+            subset = Subset.of(members.row_mask(), True)
+            copy = GpuCopy(file, self._device, subset.rows) if len(subset.rows) > SCORED_DIRECTLY else None
+            self._filtered = filtered = allowed, _Selection(members, subset, copy)
+        return filtered[1]
 
 
 def _give_back_memory() -> None:

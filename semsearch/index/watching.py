@@ -16,7 +16,7 @@ from pathlib import Path
 from semsearch.errors import SemsearchError
 from semsearch.index.database import Database, StorageError
 from semsearch.index.registry import Finder, Source, known_sources
-from semsearch.index.sync import SyncReport
+from semsearch.index.sync import SyncReport, WithheldError
 from semsearch.sources.formats import is_supported
 from semsearch.sources.walk import walk
 
@@ -49,7 +49,7 @@ class Watcher:
                 for names in [set(due), *({name} for name in due if len(due) > 1)]:
                     try:
                         if names <= due:
-                            report = sync(partial(_named, names))
+                            report = reported(partial(sync, partial(_named, names)))
                             due, told = due - names, told if due - names else ""
                             yield report
                     except SemsearchError as error:
@@ -69,6 +69,15 @@ class Watcher:
                 self._synced[name], self._waited[name] = now, 0
                 yield name
             self._seen[name] = now
+
+
+def reported(sync: Callable[[], SyncReport]) -> SyncReport:
+    """A watch goes on after documents were withheld. The next change to their source settles what becomes of them."""
+    try:
+        return sync()
+    except WithheldError as error:
+        log.warning("%s", error)
+        return error.report
 
 
 def _named(names: Container[str], db: sqlite3.Connection) -> list[Source]:

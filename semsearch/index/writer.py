@@ -12,18 +12,31 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from semsearch.encoding.devices import Device
 from semsearch.encoding.encoder import Encoder
+from semsearch.encoding.models import Model
 from semsearch.index import store
 from semsearch.index.analysis import Analyser, Analysis, digest
-from semsearch.index.binding import bind
-from semsearch.index.damage import DerivedFileError
-from semsearch.index.database import Database, StorageError, give_back_space, large_cache, storage_error, transaction
+from semsearch.index.binding import bind, restore_model
+from semsearch.index.damage import DerivedFileError, GarbledVectorError
+from semsearch.index.database import (
+    FORMAT_VERSION,
+    Database,
+    StorageError,
+    create_tables,
+    give_back_space,
+    large_cache,
+    storage_error,
+    stored_format,
+    transaction,
+)
 from semsearch.index.embedder import Embedder, Job
+from semsearch.index.fields import insert_fields, stored_owners
 from semsearch.index.folder import tidy, writer_lock
 from semsearch.index.keywords import KeywordWriter, has_much_waste, resume_keywords, write_keywords
 from semsearch.index.state import State
@@ -33,6 +46,7 @@ from semsearch.index.vector_writer import is_stale, refresh_vectors, write_vecto
 from semsearch.processes import rare_collections
 from semsearch.progress import progress_bar
 from semsearch.sources.document import Extract
+from semsearch.texts import first_few
 
 log = logging.getLogger(__name__)
 
@@ -90,7 +104,8 @@ def writing(
             try:
                 writer.recover()
                 yield writer
-                writer.finish()
+                with _after_commit(database):
+                    writer.finish()
             finally:
                 writer.close()
                 with suppress(StorageError, OSError):  # What a failure left may be what fills the disk.
@@ -98,6 +113,17 @@ def writing(
             writer.refuse_replaced()
     except OSError as error:
         raise storage_error(database.folder, error) from error
+
+
+@contextmanager
+def _after_commit(database: Database) -> Iterator[None]:
+    """The change stands by now, and the next writer makes up for what fails here."""
+    try:
+        yield
+    except GarbledVectorError as error:
+        log.warning("%s", database.garbled(error))
+    except (OSError, sqlite3.OperationalError) as error:
+        log.warning("The search files were not brought up to date. %s", storage_error(database.folder, error))
 
 
 class Writer:
@@ -131,7 +157,8 @@ class Writer:
                 if earlier:
                     self._commit(earlier, advance)
                 if (now := time.monotonic()) > refresh_at:
-                    self._refresh_vectors()
+                    with _after_commit(self._database):
+                        self._refresh_vectors()
                     refresh_at = time.monotonic() + max(pause, 20 * (time.monotonic() - now))
                 earlier = batch
         if earlier:
@@ -160,7 +187,8 @@ class Writer:
         with transaction(self.db):
             for number, _, analysis in stored():
                 self.state.passages -= len(store.delete_passages(self.db, [number]))
-                self._insert_passages([(number, analysis)])
+                self._count_passages(store.insert_passages(self.db, [(number, analysis)], self.state.next_passage))
+            insert_fields(self.db, stored_owners(self.db))
             self._write_derived_files(keywords=True, vectors=True)
         self._changed = True
 
@@ -169,21 +197,34 @@ class Writer:
             self._write_derived_files(keywords, vectors)
         self.has_rebuilt = True
 
+    def restore_model(self, original: Model | None = None) -> None:
+        if restore_model(self.state, self._folder, original):
+            with transaction(self.db):
+                self.state.write(self.db)
+
     def recover(self) -> None:
         self.tidy()
+        if stored_format(self.db) < FORMAT_VERSION:
+            log.info("Upgrading %s to format %d. Nothing is embedded again.", self._folder, FORMAT_VERSION)
+            create_tables(self.db)
         try:
             self._keywords = resume_keywords(self._folder, self.state)
             if self._keywords.count() > self.state.passages:
                 deleted = [row[0] for row in self.db.execute("SELECT number FROM deleted_passages")]
                 self._keywords.delete(deleted, from_number=self.state.next_passage)
                 self._keywords.commit()
-            keywords_lost = self._keywords.count() != self.state.passages
+            keywords_lost = self._keywords.count() != self.state.passages or not self.state.stemmer
         except DerivedFileError:
             keywords_lost = True
-        vectors_lost = bool(self.state.vectors and not is_whole(self._folder, self.state.vectors, self.state.dimension))
+        filed = self.state.vectors
+        vectors_lost = bool(filed and not (filed.table and is_whole(self._folder, filed, self.state.dimension)))
         if keywords_lost or vectors_lost:
             log.info("Rebuilding the search files of %s from its database.", self._folder)
-            self.rebuild(keywords_lost, vectors_lost)
+        if keywords_lost:
+            self.rebuild(keywords=True, vectors=False)
+        if vectors_lost:
+            with suppress(GarbledVectorError):  # This very writer may have come to replace that document.
+                self.rebuild(keywords=False, vectors=True)
 
     def finish(self) -> None:
         if self._changed:  # Otherwise the spares are those of an interrupted run, which may yet go on.
@@ -265,8 +306,7 @@ class Writer:
             if puts:
                 first = self.state.next_passage
                 self._keywords.add(enumerate((own for each in batch.analyses for own in each.keywords), first))
-                numbers = store.insert_documents(self.db, [put.entry for put in puts], batch.analyses, first)
-                self._insert_passages(zip(numbers, batch.analyses, strict=True))
+                self._count_passages(store.insert_documents(self.db, [p.entry for p in puts], batch.analyses, first))
             for note in changes:
                 if isinstance(note, Note):
                     self.db.execute(note.sql, note.arguments)
@@ -278,18 +318,18 @@ class Writer:
                 self.state.passages -= len(deleted)
                 self.state.write(self.db)
         if deleted:
-            self._keywords.delete(deleted)
-            self._keywords.commit()
+            with _after_commit(self._database):
+                self._keywords.delete(deleted)
+                self._keywords.commit()
 
-    def _insert_passages(self, documents: Iterable[tuple[int, Analysis]]) -> None:
-        count = store.insert_passages(self.db, documents, self.state.next_passage)
+    def _count_passages(self, count: int) -> None:
         self.state.next_passage += count
         self.state.passages += count
 
     def _refresh_vectors(self) -> None:
         if is_stale(self.db, self.state):
             with transaction(self.db):
-                refresh_vectors(self.db, self._folder, self.state, self._device)
+                self._write_vectors(refresh_vectors)
                 self.state.write(self.db)
             self.tidy()
 
@@ -298,8 +338,20 @@ class Writer:
             self._close_keywords()
             self._keywords = KeywordWriter(write_keywords(self.db, self._folder, self.state))
         if vectors:
-            write_vectors(self.db, self._folder, self.state, self._device)
+            self._write_vectors(write_vectors)
         self.state.write(self.db)
+
+    def _write_vectors(self, write: Callable[[sqlite3.Connection, Path, State, Device], None]) -> None:
+        """A stored vector that has been damaged is made again."""
+        try:
+            write(self.db, self._folder, self.state, self._device)
+        except GarbledVectorError as error:
+            if self.state.model is None:
+                raise
+            log.warning("Embedding again what had damaged vectors: %s.", first_few(error.documents))
+            texts = store.model_inputs(self.db, error.passages)
+            store.replace_vectors(self.db, texts, self._encoder(self.state).encode([*texts.values()], "document"))
+            write(self.db, self._folder, self.state, self._device)
 
 
 def _document(change: Change) -> tuple[Extract, bool] | None:

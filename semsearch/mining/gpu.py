@@ -19,8 +19,9 @@ class GpuVectors:
     def __init__(self, vectors: np.ndarray, device: str) -> None:
         self._vectors, self._device, self._has_failed = vectors, device, False
 
-    def fit(self) -> bool:
-        return self._attempt(lambda: self._resident[:1]) is not None
+    def fit(self, queries: int, members: int) -> bool:
+        """Whether there is room for the vectors, and to compare blocks of these sizes."""
+        return self.knn(self._vectors[:queries], np.arange(min(members, len(self._vectors))), 1) is not None
 
     def knn(self, queries: np.ndarray, members: np.ndarray, k: int) -> Any:
         """Return the cosines of each query's best `k` among some rows, and their places in `members`."""

@@ -34,7 +34,8 @@ class Neighbours:
 
     def __init__(self, vectors: np.ndarray, queries: int | None = None, gpu: "GpuVectors | None" = None) -> None:
         """`queries` is how many will be asked in all; by default, as many as there are vectors."""
-        self._vectors, self._gpu, self._faiss = vectors, gpu if gpu and gpu.fit() else None, load_faiss()
+        self._vectors, self._faiss = vectors, load_faiss()
+        self._gpu = gpu if gpu and gpu.fit(_BLOCK, 4 * _BLOCK) else None
         comparisons = len(vectors) * (len(vectors) if queries is None else queries)
         self.is_exact = self._gpu is not None or comparisons <= EXACT_PAIRS or len(vectors) < _BLOCK
         self._probes = 0

@@ -15,7 +15,9 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from semsearch.errors import SemsearchError
+from semsearch.index import marks
 from semsearch.index.asking import clean_query
+from semsearch.index.conditions import Where
 from semsearch.index.database import StorageError
 from semsearch.index.excerpts import excerpt
 from semsearch.index.hits import Hit
@@ -23,7 +25,7 @@ from semsearch.index.index import Index
 from semsearch.index.info import Info
 from semsearch.index.library import NoDocumentError
 from semsearch.processes import CORES
-from semsearch.server import documents, feedback
+from semsearch.server import documents
 from semsearch.server.guard import Access, Guard
 from semsearch.server.messages import Batch, Failure, Hits, Mark, Offset, Results, Search, Similar
 
@@ -56,26 +58,31 @@ def create_app(index: Index, access: Access) -> FastAPI:
 def _api(index: Index) -> APIRouter:
     api, threads = APIRouter(), CapacityLimiter(CORES + 2)  # More would only take more memory.
 
-    async def answer(work: Callable[[], object]) -> Response:
-        return await to_thread.run_sync(lambda: _json(work()), limiter=threads)
+    async def answer(work: Callable[[], object], where: Where | None = None) -> Response:
+        def checked() -> Response:
+            index.check_fields(where)
+            return _json(work())
+
+        return await to_thread.run_sync(checked, limiter=threads)
 
     @api.get("/search", response_model=Hits)
     async def search(asked: Annotated[Search, Query()]) -> Response:
         """Return the passages that best answer a query."""
         options = asked.model_dump(exclude={"q", "excerpts"})
-        return await answer(lambda: _hits(index.search(asked.q, **options), asked.q if asked.excerpts else None))
+        highlighted = asked.q if asked.excerpts else None
+        return await answer(lambda: _hits(index.search(asked.q, **options), highlighted), asked.where)
 
     @api.post("/search", response_model=Results)
     async def search_many(asked: Batch) -> Response:
         """Return the hits of each query, in order."""
-        options = asked.model_dump(exclude={"queries"})
-        return await answer(lambda: {"results": list(map(_hits, index.search_many(asked.queries, **options)))})
+        search = partial(index.search_many, asked.queries, **asked.model_dump(exclude={"queries"}))
+        return await answer(lambda: {"results": list(map(_hits, search()))}, asked.where)
 
     @api.get("/similar", response_model=Hits)
     async def similar(asked: Annotated[Similar, Query()]) -> Response:
         """Return the passages that are most like a document, or like one of its passages."""
         options = asked.model_dump(exclude={"excerpts"})
-        return await answer(lambda: _hits(index.similar(**options), "" if asked.excerpts else None))
+        return await answer(lambda: _hits(index.similar(**options), "" if asked.excerpts else None), asked.where)
 
     @api.get("/document", response_model=documents.Stretch)
     async def document(
@@ -103,7 +110,7 @@ def _api(index: Index) -> APIRouter:
         def write() -> object:
             if asked.text not in documents.find(index, asked.id).text:
                 raise SemsearchError(f"{asked.id} no longer holds this text. Search again.")
-            feedback.mark(index.path, clean_query(asked.query), asked.id, asked.text, asked.right)
+            marks.mark(index.path, clean_query(asked.query), asked.id, asked.text, asked.right)
             return {"right": asked.right}
 
         return await answer(write)

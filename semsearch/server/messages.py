@@ -1,25 +1,38 @@
 """What the HTTP API takes and gives, with its limits."""
 
-from typing import Annotated, Self
+from itertools import islice
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
 from semsearch.index.asking import Mode
+from semsearch.index.conditions import named_fields, parse_filter
 from semsearch.index.hits import Hit
 from semsearch.index.search import RERANKED
 
 MOST_HITS, MOST_QUERIES, MOST_CONDITIONS = 1000, 100, 32
 MOST_BATCH_HITS, MOST_RERANKED = 10_000, 1000
 Offset = Annotated[int, Field(ge=0, lt=2**53)]
+Conditions = Annotated[list[str], Field(max_length=MOST_CONDITIONS)]
+Glob = Annotated[str, Field(max_length=1000)]
+Globs = Annotated[list[Glob], Field(max_length=MOST_CONDITIONS)]
 
 
 class Filters(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A mistyped filter must not pass for no filter.
 
     k: int = Field(10, ge=0, le=MOST_HITS, description="How many hits.")
-    where: list[str] = Field([], max_length=MOST_CONDITIONS, description="Conditions such as `year>=2020`.")
-    path: str | None = Field(None, max_length=1000, description="A glob on ids.")
+    where: Conditions = Field([], description="Conditions such as `year>=2020`, or filters in JSON.")
+    path: Globs = Field([], description="Globs on ids, of which any may match. `!GLOB` leaves out.")
     per_document: int = Field(1, ge=0, description="The most hits from one document; 0 for no cap.")
+
+    @field_validator("where")
+    @classmethod
+    def _has_few_parts(cls, where: Any) -> Any:
+        """Each part may cost a scan of the index."""
+        if len(list(islice(named_fields(parse_filter(where)), MOST_CONDITIONS + 1))) > MOST_CONDITIONS:
+            raise ValueError(f"a filter may have {MOST_CONDITIONS} conditions; use $in for many values")
+        return where
 
 
 class Options(Filters):
@@ -35,6 +48,8 @@ class Search(Options):
 
 class Batch(Options):
     queries: list[str] = Field(max_length=MOST_QUERIES)
+    where: Conditions | dict[str, Any] = Field([], description="Conditions, or a filter.")  # type: ignore[assignment]
+    path: Globs | Glob | None = None  # type: ignore[assignment]
 
     @model_validator(mode="after")
     def _is_modest(self) -> Self:

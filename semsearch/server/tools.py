@@ -43,6 +43,7 @@ def create_server(index: Index) -> MCPServer:
     ) -> Found:
         """Find the passages that best answer a query, best first. Some come back even if none is a good answer."""
         with _told_to_the_assistant():
+            index.check_fields(where)
             return Found(index.search(query, k, mode=mode, where=where, path=path, per_document=per_document))
 
     def fetch(

@@ -58,7 +58,7 @@ class _Worker:
         except (EOFError, pickle.UnpicklingError) as error:
             is_late = time.monotonic() >= deadline
             reason = f"was stopped after {seconds} seconds" if is_late else "crashed, or ran out of memory"
-            raise UnreadableError(path, f"its parser {reason}", may_pass=True) from error
+            raise UnreadableError(path, f"its parser {reason}; --retry tries it again") from error
         finally:
             timer.cancel()
 

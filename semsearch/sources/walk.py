@@ -1,6 +1,7 @@
 """List the files of a folder that may be indexed."""
 
 import os
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,8 +11,8 @@ from pathspec import GitIgnoreSpec
 
 from semsearch.errors import SemsearchError, first_line
 
-INDEX_FILE = "semsearch.sqlite"
-"""A folder with this file in it is an index, and is never read as documents."""
+INDEX_FILE, LOCK_FILE = "semsearch.sqlite", "writer.lock"
+DERIVED_FILE = re.compile(r"(keywords|model|vectors)-[0-9a-f]{12}(\.faiss|\.f16|\.rows)?")
 
 FEEDBACK_SUFFIX = ".feedback.jsonl"
 """After an index's name, the file of its users' marks, which is no document either."""
@@ -31,13 +32,17 @@ class Listing:
     """Folders and links that could not be looked into. What they held before may still be there."""
 
 
+def is_part_of_index(name: str) -> bool:
+    return name.startswith(INDEX_FILE) or name == LOCK_FILE or bool(DERIVED_FILE.fullmatch(name))
+
+
 def clean_name(name: str) -> str:
     """Give a file the same name on every system. Bytes that are not UTF-8 are shown as escapes."""
     return name if name.isascii() else unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
 
 
 def walk(root: Path, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Listing:
-    """Leave out hidden and git-ignored files, index folders and links that leave the folder."""
+    """Leave out hidden and git-ignored files, those of an index, and links that leave the folder."""
     included, excluded = _globs(include), _globs(exclude)
     listing, links = Listing(), {}
     pending = [(str(root), "", _rules_above(root))]
@@ -51,7 +56,9 @@ def walk(root: Path, include: Sequence[str] = (), exclude: Sequence[str] = ()) -
         except OSError as error:
             listing.unreadable[prefix] = first_line(error).lower()
             continue
-        for own_name, entry in sorted(entries.items()) if INDEX_FILE not in entries else ():
+        for own_name, entry in sorted(entries.items()):
+            if INDEX_FILE in entries and is_part_of_index(own_name):
+                continue
             slash = "/" if entry.is_dir(follow_symlinks=False) else ""
             name = prefix + clean_name(own_name) + slash
             if own_name.startswith((".", "~$")) or (rules and _is_ignored(entry.path + slash, rules)):
@@ -83,6 +90,8 @@ def _follow_links(root: Path, links: dict[str, os.DirEntry[str]], listing: Listi
             listing.files[name] = entry
         elif not Path(target).is_relative_to(root):
             listing.refused[name] = "it links to a place outside the source"
+        elif reasons := [why for place, why in listing.unreadable.items() if Path(target).is_relative_to(root / place)]:
+            listing.unreadable[name] = reasons[0]
 
 
 def _globs(patterns: Sequence[str]) -> GitIgnoreSpec:

@@ -94,7 +94,7 @@ class Learner(WholeTextEncoder):
         gradients are known. So any loss can have a large batch, at a third more work.
         """
         role_of = {prompt: role for role, prompt in self.prompts.items()}  # Roles with one prompt share a batch.
-        inputs = [(text, role_of[self.prompts[role]]) for text, role in texts]
+        inputs = [(text, role if self._pass is reference else role_of[self.prompts[role]]) for text, role in texts]
         by_role = defaultdict(list)
         for text, role in dict.fromkeys(inputs):
             by_role[role].append(text)

@@ -51,3 +51,9 @@ def test_small_jobs_stay_on_the_cpu_in_float32_until_they_add_up(with_a_card, ti
     assert [type(encoder.runtime(30_000, "document", False)) for _ in range(2)] == [OnnxRuntime, TorchRuntime]
     assert type(encoder.runtime(1, "query", False)) is TorchRuntime
     assert type(Encoder(tiny_model).runtime(50_000, "query", False)) is TorchRuntime
+
+
+def test_a_card_that_torch_cannot_use_leaves_bulk_work_in_int8(tiny_model, monkeypatch):
+    monkeypatch.setattr(cuda, "cards", lambda: [cuda.Card(0, "Old card", (6, 1))])
+    monkeypatch.setattr(devices, "torch_devices", lambda _: [])
+    assert Encoder(tiny_model).runtime(10**6, "document", False)._is_int8

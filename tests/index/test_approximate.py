@@ -240,6 +240,24 @@ def test_an_index_that_is_nearly_all_copies_of_one_vector(tmp_path, distinct, di
         index.add(documents(0, 3000), vectors)
         queries = vectors[[0, 1, 100, 2999]]
         found = [[hit.similarity for hit in hits] for hits in index.search_many(vectors=queries, k=3)]
-        assert index.info().approximate
-    is_right = abs(np.array(found) + np.sort(-queries @ vectors.T)[:, :3]) < 2e-3
-    assert (is_right[:, 0].all(), is_right.mean() > 0.9) == (True, True)  # The copies can crowd out a near miss.
+        assert (index.path / files(index)[".f16"]).stat().st_size == np.unique(vectors.astype("<f2"), axis=0).nbytes
+    assert np.array(found) == pytest.approx(-np.sort(-queries @ vectors.T)[:, :3], abs=2e-3)
+
+
+@pytest.mark.parametrize("in_steps", [False, True])
+def test_thousands_of_copies_crowd_out_nothing(tmp_path, in_steps):
+    rng = np.random.default_rng(1)
+    near = unit_rows(VECTORS[0] + rng.normal(size=(400, 128)) / 30)
+    vectors = np.vstack([near, rng.permutation(np.vstack([VECTORS[:3000], np.tile(VECTORS[0], (3000, 1))]))])
+    queries, numbers = unit_rows(VECTORS[0] + rng.normal(size=(30, 128)) / 5), np.arange(len(vectors))
+    with Index.create(tmp_path, dimension=128) as index:
+        for start, end in [(0, 4000), (4000, 5200), (5200, 6400)] if in_steps else [(0, 6400)]:
+            index.add(documents(start, end), vectors[start:end])
+        index.remove(map(str, numbers[::11]))
+        assert (index.info().approximate, index._database.state().vectors.count) == (True, 3400)
+        for where, is_passing in ((None, numbers >= 0), ("subject<20", numbers % 60 < 20)):
+            cosines = np.where(is_passing & (numbers % 11 > 0), queries @ vectors.T, -1)
+            results = index.search_many(vectors=queries, where=where)
+            found = np.take_along_axis(cosines, np.array([ids(hits) for hits in results], int), 1)
+            assert (found > np.sort(cosines)[:, -10:-9] - 1e-3).mean() > 0.98
+            assert results[:3] == [index.search(vector=query, where=where) for query in queries[:3]]

@@ -5,15 +5,19 @@ import os
 import random
 import resource
 import shutil
+import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import PureWindowsPath
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
 
 from benchmarks.soak import JOBS, WORDS, soak
 from semsearch import Document, Index, SemsearchError
+from semsearch.index.database import _uri
 from semsearch.sources import formats, limits
 from tests.helpers import MODES, NOTES, ids, pdf_bytes, run, run_json, write
 from tests.sources.parsers import unruly_pdf
@@ -111,7 +115,9 @@ def filled(tmp_path, tiny_model):
         yield index, texts
 
 
-@pytest.mark.parametrize("pattern", ["*.faiss", "*.f16", "keywords-*/*.idx", "keywords-*/*.term", "keywords-*/*.fast"])
+@pytest.mark.parametrize(
+    "pattern", ["*.faiss", "*.f16", "*.rows", "keywords-*/*.idx", "keywords-*/*.term", "keywords-*/*.fast"]
+)
 @pytest.mark.parametrize("noise", [bytes, random.Random(0).randbytes], ids=["zeros", "noise"])
 def test_damage_that_leaves_the_size_is_mended_with_no_embedding(filled, pattern, noise):
     index, texts = filled
@@ -198,8 +204,12 @@ def test_twenty_good_files_are_indexed_and_each_bad_one_is_named(tmp_path, tiny_
     write(tmp_path / "docs", {name: content for name, (content, _) in bad.items()})
     monkeypatch.setitem(formats._PARSERS, ".pdf", formats._PARSERS[".pdf"]._replace(parse=unruly_pdf))
     monkeypatch.setattr(limits, "PARSER_SECONDS", 3)
+    monkeypatch.setattr("semsearch.index.sync._CLOCK_TICK_NS", 0)
     with Index.create(tmp_path / "index", tiny_model) as index:
         report = index.sync(tmp_path / "docs")
+        monkeypatch.undo()  # From here on the two unruly files would be read well.
+        monkeypatch.setattr("semsearch.index.sync._CLOCK_TICK_NS", 0)
+        assert (index.sync().added, index.sync().skipped, index.sync(retry=True).added) == (0, report.skipped, 2)
     assert (report.added, [skipped.path for skipped in report.skipped]) == (20, [f"docs/{name}" for name in bad])
     assert all(cause in skipped.reason for skipped, (_, cause) in zip(report.skipped, bad.values(), strict=True))
     assert_found(index.path, {f"docs/{number}.pdf": text for number, text in enumerate(texts)})
@@ -266,12 +276,107 @@ def test_a_writer_leaves_an_index_alone_that_has_taken_its_place(filled, tmp_pat
     assert_found(index.path, {"owl": NOTES["owl"]})
 
 
-def test_a_garbled_vector_in_the_database_is_reported(filled):
-    index, _ = filled
+def garble(index, number):
     with index._database.connection() as db:
-        db.execute("UPDATE vectors SET data = zeroblob(length(data)) WHERE number = 7")
-    with pytest.raises(SemsearchError, match="is damaged"):
+        data = bytearray(db.execute("SELECT data FROM vectors WHERE number = ?", [number]).fetchone()[0])
+        data[1] ^= 0x40
+        db.execute("UPDATE vectors SET data = ? WHERE number = ?", [data, number])
+
+
+@pytest.mark.parametrize("is_filed", [True, False])
+def test_a_garbled_vector_in_the_database_is_embedded_again(filled, caplog, is_filed):
+    index, texts = filled
+    index.add([Document("owl", NOTES["owl"])])
+    garble(index, 7 if is_filed else 61)
+    if is_filed:
         index.check()
+    assert_found(index.path, texts | {"owl": NOTES["owl"]})
+    assert f"damaged vectors: {'10006' if is_filed else 'owl'}" in caplog.text
+
+
+def test_without_a_model_a_garbled_vector_names_its_document_and_stops_no_write(tmp_path, caplog):
+    vectors = np.random.default_rng(0).normal(size=(1200, 8))
+    with Index.create(tmp_path, dimension=8) as index:
+        index.add([Document(f"a{n}", "") for n in range(100)], vectors[:100])
+        garble(index, 7)
+        index.add([Document(f"b{n}", "") for n in range(1100)], vectors[100:])
+        assert "damaged: a6" in caplog.text
+        with pytest.raises(SemsearchError, match="damaged: a6"):
+            index.check()
+        index.add([Document("a6", "")], vectors[6:7])
+        index.check()
+        assert [hits[0].id for hits in index.search_many(vectors=vectors[[6, 100]])] == ["a6", "b0"]
+
+
+@pytest.mark.parametrize("part", ["pos", "idx", "store", "fieldnorm"])
+def test_a_lost_keyword_file_is_rebuilt(filled, part):
+    index, texts = filled
+    index.close()
+    next(index.path.glob(f"keywords-*/*.{part}")).unlink()
+    assert_found(index.path, texts)
+
+
+def test_rows_that_have_taken_each_others_places_are_noticed(filled):
+    index, texts = filled
+    index.close()
+    [path] = index.path.glob("*.f16")
+    path.write_bytes(np.fromfile(path, "<f2").reshape(60, -1)[::-1].tobytes())
+    assert_found(index.path, texts)
+    assert not path.exists()
+
+
+def test_the_keywords_are_made_again_for_another_stemmer(filled, monkeypatch):
+    index, texts = filled
+    [before] = index.path.glob("keywords-*")
+    monkeypatch.setattr("semsearch.index.terms.STEMMER_VERSION", "4.0")
+    assert_found(index.path, texts)
+    assert not before.exists()
+
+
+def test_a_damaged_copy_of_the_model_is_reported_and_repaired(tiny_model, tmp_path):
+    original = shutil.copytree(tiny_model, tmp_path / "model")
+
+    def damage():
+        os.truncate(next(index.path.glob("model-*/model.safetensors")), 100)
+
+    def is_whole():
+        [copy] = index.path.glob("model-*/model.safetensors")
+        return copy.read_bytes() == (tiny_model / "model.safetensors").read_bytes()
+
+    with Index.create(tmp_path / "index", original) as index:
+        index.add([Document("owl", NOTES["owl"])])
+        damage()
+        index.check()
+        assert is_whole()
+        damage()
+        moved = original.rename(tmp_path / "moved")
+        with pytest.raises(SemsearchError, match=r"copy of its model.* is damaged"):
+            index.check()
+        assert (index.sync(model=moved).embedded, is_whole()) == (0, True)
+
+
+@pytest.mark.parametrize("failing", ["semsearch.index.writer.refresh_vectors", "semsearch.index.store.sweep_vectors"])
+def test_add_returns_once_it_has_committed(filled, monkeypatch, caplog, failing):
+    index, _ = filled
+    monkeypatch.setattr("semsearch.index.vector_writer._TAIL", 0)
+    monkeypatch.setattr(failing, Mock(side_effect=OSError(28, "No space left on device")))
+    index.add([Document("owl", NOTES["owl"])])
+    assert ("No space left" in caplog.text, index.search("owls")[0].id) == (True, "owl")
+
+
+def test_a_handle_follows_an_index_that_is_made_anew_with_a_model(tmp_path, tiny_model):
+    with Index.create(tmp_path / "index", dimension=2) as held:
+        held.search("owls")
+        shutil.rmtree(held.path)
+        with Index.create(held.path, tiny_model) as fresh:
+            fresh.add([Document("owl", NOTES["owl"])])
+            assert held.search("nocturnal birds") == fresh.search("nocturnal birds") != []
+
+
+def test_a_windows_share_has_no_host_in_its_uri(tmp_path):
+    assert _uri(PureWindowsPath(r"\\nas\team\my index")) == "file:////nas/team/my%20index"
+    sqlite3.connect(_uri(PureWindowsPath(f"/{tmp_path}/a.sqlite")), uri=True).execute("CREATE TABLE t (x)")
+    assert (tmp_path / "a.sqlite").exists()
 
 
 def test_a_keyword_commit_that_was_killed_does_not_block_the_next(filled):

@@ -1,10 +1,13 @@
+import json
 import os
 import shutil
 from dataclasses import astuple
+from unittest.mock import Mock
 
 import pytest
 
 from semsearch import Document, Index, SemsearchError
+from semsearch.index.marks import feedback_file, mark
 from tests.helpers import MODES, NOTES, filler, ids, pdf_bytes, write
 
 
@@ -195,3 +198,114 @@ def test_a_new_chunker_cuts_the_stored_text_again(index, monkeypatch):
     for module in ("index", "binding"):
         monkeypatch.setattr(f"semsearch.index.{module}.CHUNKER_VERSION", 99)
     assert (index.info().passages, index.sync().embedded, index.info().passages) == (1, 2, 2)
+
+
+@pytest.fixture
+def ten(index, tmp_path):
+    """A synced folder, with nine of its ten files in `usb`."""
+    files = {f"{'usb/' * (n > 0)}{n}.txt": "\n".join(filler(4, n)) for n in range(10)}
+    index.sync(write(tmp_path / "docs", files))
+    return tmp_path / "docs"
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_sync_that_would_remove_most_removes_none_and_does_its_other_work(index, ten, tmp_path, dry_run):
+    (ten / "usb").rename(tmp_path / "away")
+    write(ten, {"NOT_MOUNTED.txt": "The drive is not mounted."})
+    for added in (1, int(dry_run)):
+        with pytest.raises(SemsearchError, match=r"lacks 9 of the 1\d documents.*--prune") as raised:
+            index.sync(dry_run=dry_run)
+        assert (*counts(raised.value.report)[:3], raised.value.report.withheld) == (added, 0, 0, 9)
+    assert len(index) == 11 - dry_run
+    assert index.sync(prune=True, dry_run=dry_run).removed == 9
+    assert len(index) == (10 if dry_run else 2)
+
+
+@pytest.mark.parametrize(("kept", "lost"), [(5, 5), (1, 3)])
+def test_half_of_a_source_or_a_few_documents_just_go(index, tmp_path, kept, lost):
+    docs = write(tmp_path / "docs", {f"{n}.txt": text for n, text in enumerate(filler(kept + lost))})
+    index.sync(docs)
+    for n in range(lost):
+        (docs / f"{n}.txt").unlink()
+    assert (index.sync().removed, len(index)) == (lost, kept)
+
+
+@pytest.mark.parametrize("how", ["dry run", "in place", "to another source", "interrupted"])
+def test_what_has_moved_does_not_count(index, ten, tmp_path, monkeypatch, how):
+    target = (ten / "usb").rename(tmp_path / "other" if how == "to another source" else ten / "renamed")
+    if how == "interrupted":
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr("semsearch.index.sync._CLOCK_TICK_NS", 0)
+            patch.setattr("semsearch.index.sync.SourceSync.removals", Mock(side_effect=KeyboardInterrupt))
+            index.sync()
+    report = index.sync(ten, *[target] * (target.parent != ten), dry_run=how == "dry run")
+    assert (report.removed, report.embedded, len(index)) == (9, 0, 10)
+
+
+@pytest.mark.parametrize("header", ["id,text", "number,text"])
+def test_a_table_that_was_cut_short_keeps_its_rows_until_they_are_pruned(index, tmp_path, monkeypatch, header):
+    monkeypatch.setattr("semsearch.index.sync._CLOCK_TICK_NS", 0)
+    rows = [f"r{n},{text}" for n, text in enumerate(filler(10))]
+    index.sync(write(tmp_path, {"a.csv": "\n".join([header, *rows])}) / "a.csv")
+    write(tmp_path, {"a.csv": "\n".join([header, *rows[6:]])})
+    for _ in range(2):
+        with pytest.raises(SemsearchError, match="lacks 6 of the 10"):
+            index.sync()
+    assert (len(index), index.sync(prune=True).removed, index.sync().unchanged) == (10, 6, 4)
+
+
+def test_an_emptied_folder_can_be_pruned(index, ten):
+    shutil.rmtree(ten)
+    ten.mkdir()
+    assert (index.sync(prune=True).removed, len(index)) == (10, 0)
+
+
+def test_a_source_has_moved_only_if_the_new_place_holds_much_of_it(index, ten, tmp_path):
+    moved = write(tmp_path / "new", {"x": ""}) / "docs"
+    ten.rename(moved)
+    other = write(tmp_path / "home" / "docs", {"0.txt": (moved / "0.txt").read_text(), "usb/1.txt": NOTES["owl"]})
+    with pytest.raises(SemsearchError, match="The name 'docs' is taken"):
+        index.sync(other)
+    assert [(source.location, source.documents) for source in index.info().sources] == [(str(ten), 10)]
+    write(moved, {path: f"{path.read_text()}\nOne more line." for path in moved.rglob("*.txt")})
+    assert counts(index.sync(moved))[:3] == (0, 10, 0)
+
+
+def test_a_backup_of_an_index_hides_no_documents(index, ten):
+    shutil.copy(index.path / "semsearch.sqlite", ten / "usb")
+    report = index.sync()
+    assert (report.unchanged, report.removed, report.skipped) == (10, 0, [])
+
+
+def test_a_link_into_an_unreadable_folder_keeps_its_document(index, ten, monkeypatch):
+    (ten / "link.txt").symlink_to("usb/1.txt")
+    index.sync()
+    scandir = os.scandir
+
+    def refuse(path):
+        if str(path).endswith("usb"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refuse)
+    assert ([each.path for each in index.sync().skipped], len(index)) == (["docs/link.txt", "docs/usb/"], 11)
+
+
+def test_a_watch_keeps_what_is_unmounted_and_goes_on(index, ten, tmp_path, caplog):
+    (ten / "usb").rename(tmp_path / "away")
+    reports = index.watch()
+    assert (next(reports).withheld, "--prune" in caplog.text) == (9, True)
+    write(ten, {"new.txt": NOTES["owl"]})
+    assert ((report := next(reports)).added, report.withheld) == (1, 9)
+    (tmp_path / "away").rename(ten / "usb")
+    assert ((report := next(reports)).unchanged, report.embedded, report.withheld) == (11, 0, 0)
+
+
+def test_remove_tells_of_marks_that_keep_the_text_and_can_clear_them(index, caplog):
+    index.add([Document(*each) for each in NOTES.items()])
+    for id in ("owl", "tea"):
+        mark(index.path, "what?", id, NOTES[id], True)
+    index.remove("owl")
+    assert "in 1 of its marks" in caplog.text
+    index.remove(clear_marks=True)
+    assert [json.loads(line)["id"] for line in feedback_file(index.path).read_text().splitlines()] == ["tea"]

@@ -8,7 +8,7 @@ import pytest
 from semsearch import Document, SemsearchError, evaluate
 from semsearch.evaluation.columns import Hints
 from semsearch.evaluation.splits import open_data
-from semsearch.server.feedback import feedback_file
+from semsearch.index.marks import feedback_file
 from tests.helpers import MINILM, ids, run, run_json, serving
 
 

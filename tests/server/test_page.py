@@ -5,7 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from semsearch.server.feedback import feedback_file
+from semsearch.index.marks import feedback_file
 from tests.helpers import serving
 from tests.server.conftest import HOSTILE
 

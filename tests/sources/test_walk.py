@@ -24,7 +24,8 @@ def test_a_folder_that_is_itself_ignored_is_read_when_asked_for(tmp_path):
 
 
 def test_hidden_files_indexes_pipes_and_links_out_are_not_read(tmp_path):
-    docs = write(tmp_path / "docs", dict.fromkeys(["a.md", ".env", ".git/b.md", f"i/{INDEX_FILE}", "i/c.json"], "x"))
+    index = [f"i/{INDEX_FILE}", f"i/{INDEX_FILE}-wal", "i/writer.lock", "i/keywords-0123456789ab/meta.json"]
+    docs = write(tmp_path / "docs", dict.fromkeys(["a.md", ".env", ".git/b.md", *index], "x"))
     write(tmp_path, {"outside/secret.md": "x"})
     for name, target in {"in.md": "a.md", "env.md": ".env", "out.md": "../outside/secret.md", "loop": "."}.items():
         (docs / name).symlink_to(target)

@@ -10,6 +10,9 @@ const $ = (id) => document.getElementById(id);
 const menus = () => [...$("fields").querySelectorAll("select[name]")];
 const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 const address = () => new URLSearchParams(location.search);
+// Any other name or value is quoted, and then stands for just that text.
+const quoted = (text) => (/^(\p{L}[\p{L}_-]*|0|[1-9]\d*)$/u.test(text) ? text : JSON.stringify(text));
+const lines = (id) => $(id).value.split("\n").filter((line) => line.trim());
 let running = new AbortController();
 let typing;
 
@@ -47,11 +50,12 @@ function marked(text) {
 
 function readForm() {
   const state = new URLSearchParams();
-  for (const name of ["q", "mode", "path"]) {
+  for (const name of ["q", "mode"]) {
     if ($(name).value) state.set(name, $(name).value);
   }
-  for (const condition of [...menus().map((menu) => menu.value), ...$("where").value.split("\n")]) {
-    if (condition.trim()) state.append("where", condition);
+  for (const glob of lines("path")) state.append("path", glob);
+  for (const condition of [...menus().map((menu) => menu.value), ...lines("where")]) {
+    if (condition) state.append("where", condition);
   }
   if (!state.has("q")) {
     for (const name of ["like", "start"]) if (address().has(name)) state.set(name, address().get(name));
@@ -61,7 +65,8 @@ function readForm() {
 
 function fillForm(state = address()) {
   const conditions = new Set(state.getAll("where"));
-  for (const name of ["q", "mode", "path"]) $(name).value = state.get(name) ?? "";
+  for (const name of ["q", "mode"]) $(name).value = state.get(name) ?? "";
+  $("path").value = state.getAll("path").join("\n");
   for (const menu of menus()) {
     menu.value = [...menu.options].find((option) => conditions.delete(option.value))?.value ?? "";
   }
@@ -73,7 +78,7 @@ function addMenus(fields) {
   for (const [name, values] of Object.entries(fields).filter(([, values]) => values.length).slice(0, MOST_MENUS)) {
     values.sort(new Intl.Collator(undefined, { numeric: true }).compare);
     const menu = Object.assign(document.createElement("select"), { name });
-    menu.append(new Option("any", ""), ...values.map((value) => new Option(value, `${name}=${value}`)));
+    menu.append(new Option("any", ""), ...values.map((value) => new Option(value, `${quoted(name)}=${quoted(value)}`)));
     const label = document.createElement("label");
     label.append(name, menu);
     $("where").parentElement.before(label);

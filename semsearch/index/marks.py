@@ -1,0 +1,91 @@
+"""Keep people's marks on hits, as rows that `train` and `eval` read."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from semsearch.drafts import drafted
+from semsearch.errors import SemsearchError
+from semsearch.index.database import storage_error
+from semsearch.index.store import find_documents
+from semsearch.sources.files import read_text
+from semsearch.sources.walk import FEEDBACK_SUFFIX, INDEX_FILE
+
+
+def feedback_file(index: Path) -> Path:
+    return index.with_name(index.name + FEEDBACK_SUFFIX)
+
+
+def marked_index(data: object) -> Path | None:
+    """Return the index whose marks a file holds, if it is such a file and lies beside that index."""
+    if not (isinstance(data, str | os.PathLike) and (name := os.fspath(data)).endswith(FEEDBACK_SUFFIX)):
+        return None
+    index = Path(name.removesuffix(FEEDBACK_SUFFIX)).expanduser()
+    return index if (index / INDEX_FILE).exists() else None
+
+
+def mark(index: Path, query: str, id: str, passage: str, is_right: bool | None) -> None:
+    """Replace any earlier mark of this passage for this query. None takes it back."""
+    query = query.strip()
+    with _editing(index) as lines:
+        lines[:] = (line for line in lines if not _is_about(_row(line), query, passage))
+        if is_right is not None:
+            row = {"query": query, "positive" if is_right else "negative": passage, "id": id}
+            lines.append(json.dumps(row | {"time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}, ensure_ascii=False))
+
+
+def count_orphans(index: Path, db: sqlite3.Connection) -> int:
+    """Count the marks on documents that the index no longer has. A file that cannot be read has none."""
+    with suppress(OSError, SemsearchError):
+        return len(lines := _lines(feedback_file(index))) - len(_without_orphans(lines, db))
+    return 0
+
+
+def clear_orphans(index: Path, db: sqlite3.Connection) -> None:
+    if feedback_file(index).exists():
+        with _editing(index) as lines:
+            lines[:] = _without_orphans(lines, db)
+
+
+def _without_orphans(lines: list[str], db: sqlite3.Connection) -> list[str]:
+    ids = [row["id"] if isinstance(row.get("id"), str) else None for row in map(_row, lines)]
+    known = find_documents(db, filter(None, ids))
+    return [line for line, id in zip(lines, ids, strict=True) if id is None or id in known]
+
+
+@contextmanager
+def _editing(index: Path) -> Iterator[list[str]]:
+    from filelock import FileLock
+
+    path = feedback_file(index)
+    try:
+        with FileLock(path.with_name(f".{path.name}.lock")):
+            yield (lines := _lines(path))
+            with drafted(path.resolve()) as draft:
+                draft.write_text("".join(f"{line}\n" for line in lines), encoding="utf-8", errors="backslashreplace")
+                if path.exists():
+                    draft.chmod(path.stat().st_mode)
+    except OSError as error:
+        raise storage_error(path, error) from error
+
+
+def _lines(path: Path) -> list[str]:
+    return list(filter(str.strip, read_text(path).split("\n"))) if path.exists() else []
+
+
+def _row(line: str) -> dict[str, Any]:
+    """A line that someone has written by hand stays as it is, whatever it holds."""
+    try:
+        row = json.loads(line)
+    except ValueError:
+        return {}
+    return row if isinstance(row, dict) else {}
+
+
+def _is_about(row: dict[str, Any], query: str, passage: str) -> bool:
+    return row.get("query") == query and [row[side] for side in ("positive", "negative") if side in row] == [passage]
