@@ -4,8 +4,9 @@ import numpy as np
 
 from benchmarks.common import parser, print_header, print_row
 from semsearch import align
-from semsearch.encoding import SENTENCE_MODEL
+from semsearch.encoding import JUDGE_MODEL, SENTENCE_MODEL
 from semsearch.mining.duplicates import sift
+from semsearch.mining.guard import objections
 from semsearch.mining.items import read_items
 from semsearch.mining.space import Space
 from semsearch.mining.thresholds import duplicate_threshold
@@ -27,7 +28,7 @@ class EmbeddedOnce(Space):
 def duplicates(data):
     """Each pair is deduplicated on its own, as the labels say nothing about texts of different pairs."""
     space = EmbeddedOnce(SENTENCE_MODEL, {})
-    threshold = duplicate_threshold(space.spread)
+    threshold, judge = duplicate_threshold(space.spread), space.judge(JUDGE_MODEL)
     print_header(
         "dedup", "pairs", "duplicates removed", "others removed", "precision", "duplicates removed or in review"
     )
@@ -35,7 +36,9 @@ def duplicates(data):
         rows = list(read_tables(data / name)[0].rows)[skipped:]
         pairs = [read_items([row["sentence1"], row["sentence2"]], "text") for row in rows]
         space.remember(list({text for pair in pairs for text in pair.texts}))
-        status = np.array([sift(space, threshold, pair)[1].status for pair in pairs])
+        close = [tuple(pair.texts) for pair in pairs if np.dot(*map(space.known.get, pair.texts)) >= threshold]
+        objections(close, judge)  # All at once, which is faster.
+        status = np.array([sift(space, judge, threshold, pair)[1].status for pair in pairs])
         same, removed = np.array([row["label"] == "1" for row in rows]), status == "removed"
         shares = removed[same], removed[~same], same[removed], status[same] != "kept"
         print_row(name, len(rows), *(float(share.mean()) for share in shares))

@@ -2,6 +2,7 @@
 
 import os
 import secrets
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +13,10 @@ def drafted(target: str | os.PathLike[str]) -> Iterator[Path]:
     """Lend a name to write to. On success, that file takes the target's place."""
     path = Path(target).expanduser()
     path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".{secrets.token_hex(4)}{path.suffix.lower()}")
+    prefix = f".semsearch-{zlib.crc32(os.fsencode(path.name)):08x}-"
+    for stale in path.parent.glob(f"{prefix}*"):  # A killed run left it, or one that this would overwrite anyway.
+        stale.unlink(missing_ok=True)
+    draft = path.with_name(f"{prefix}{secrets.token_hex(4)}{path.suffix.lower()}")
     try:
         yield draft
         flush_to_disk(draft)

@@ -67,6 +67,7 @@ def dedup(
     calibrate: Calibrate = None,
     min_precision: MinPrecision = 0.9,
     translations: Annotated[bool, Option("--translations", help="Count a translation as a duplicate.")] = False,
+    judge: Annotated[str | None, Option(metavar="MODEL", help="The entailment model that confirms removals.")] = None,
     out: Annotated[str | None, Option(metavar="FILE", help="Write the rows that stay: kept and review.")] = None,
     report: Annotated[str | None, Option(metavar="FILE", help="Write each pair found, with its reason.")] = None,
     force: Force = False,
@@ -79,7 +80,7 @@ def dedup(
     trust_remote_code: TrustOption = False,
     json: JsonOption = False,
 ) -> None:
-    """Find duplicates. A close pair whose numbers, names, negation or word order differ stays, for review."""
+    """Find duplicates. A close pair that is not shown to say the same stays, for review."""
     decisions = semsearch.dedup(**_arguments(context))
     if json:
         return _print_all(decisions)

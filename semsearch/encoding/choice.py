@@ -59,6 +59,10 @@ class Runtimes:
             # Beside a GPU, an answer must not depend on where it was computed. Bulk work has found that there is none.
             return self._onnx(exact or ((is_search or not bulk) and self._hardware.may_use_gpu()))
 
+    def needs_torch(self) -> bool:
+        """Whether the model cannot be exported, though it is to run on the CPU."""
+        return self._hardware.device_for(bulk=True) == "cpu" and not self._export.precisions
+
     def _onnx(self, exact: bool) -> Runtime:
         wanted = self._hardware.precision
         wants_int8 = wanted == "int8" or (wanted == "auto" and not exact)

@@ -1,6 +1,9 @@
 """Turn texts into unit vectors."""
 
+import logging
 import os
+import sys
+from typing import Self
 
 from semsearch.encoding import SEARCH_MODEL
 from semsearch.encoding.choice import Runtimes
@@ -9,6 +12,9 @@ from semsearch.encoding.models import Model
 from semsearch.encoding.runtime import Role, Runtime
 from semsearch.encoding.tokens import Tokenizer
 from semsearch.encoding.whole_texts import WholeTextEncoder
+from semsearch.errors import SemsearchError
+
+log = logging.getLogger(__name__)
 
 
 class Encoder(WholeTextEncoder):
@@ -27,6 +33,21 @@ class Encoder(WholeTextEncoder):
         self._runtimes = Runtimes(self.model, "encoder", hardware, trust_remote_code)
         self.name, prepared = self.model.name, self._runtimes.prepared
         self.dimension, self.max_tokens, self.prompts = prepared.dimension, prepared.max_tokens, prepared.prompts
+        self.limits = prepared.limits
+        if prepared.similarity != "cosine":
+            log.warning(
+                "%s was trained to be compared by %s, and semsearch compares by cosine, so it may rank less well.",
+                *(self.name, prepared.similarity),
+            )
+
+    def beside_faiss(self) -> Self:
+        """Return this encoder, for use in a process that also loads FAISS."""
+        if sys.platform == "darwin" and self._runtimes.needs_torch():
+            raise SemsearchError(
+                f"{self.name} runs only in torch, which on macOS crashes beside FAISS. Use another model, or embed in "
+                "a process of its own and pass the vectors to Index.create(path, dimension=...)."
+            )
+        return self
 
     @property
     def tokenizer(self) -> Tokenizer:

@@ -1,10 +1,14 @@
 """Fetch a model from Hugging Face, touching the network only if it is not on disk."""
 
+import json
 import logging
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
-from huggingface_hub import snapshot_download
+from huggingface_hub import get_cached_repo_tree, snapshot_download, try_to_load_from_cache
 from huggingface_hub.errors import (
+    CachedRepoTreeNotFoundError,
     GatedRepoError,
     HfHubHTTPError,
     HFValidationError,
@@ -16,7 +20,8 @@ from semsearch.errors import SemsearchError, first_line
 
 log = logging.getLogger(__name__)
 
-_FILES = ["*.json", "*.txt", "*.model", "*.py", "*.safetensors", "*_Dense/pytorch_model.bin"]
+_SETTINGS = ["*.json", "*.jinja", "*.txt", "*.model"]
+_FILES = [*_SETTINGS, "*.py", "*.safetensors", "*_Dense/pytorch_model.bin"]
 _OTHER_RUNTIMES = ["onnx/*", "openvino/*", "coreml/*"]
 _NOT_FOUND = (401, 403, 404)
 
@@ -37,17 +42,30 @@ def fetch(name: str, revision: str | None = None) -> tuple[str, Path]:
 
 
 def _on_disk(name: str, revision: str | None) -> Path | None:
+    """Another program may have left a part of a model in the cache. Without its pooling, it would load and be wrong."""
+    patterns: dict[str, Any] = {"allow_patterns": _SETTINGS, "ignore_patterns": _OTHER_RUNTIMES}
     try:
-        folder = Path(snapshot_download(name, revision=revision, local_files_only=True))
-    except IncompleteSnapshotError as partial:  # Normal: nobody downloads every format of the weights.
-        folder = Path(partial.snapshot_path)
-    except (LocalEntryNotFoundError, HFValidationError):
+        folder = Path(snapshot_download(name, revision=revision, local_files_only=True, **patterns))
+    except (IncompleteSnapshotError, LocalEntryNotFoundError, HFValidationError):
         return None
-    return folder if _is_whole(folder) else None
+    return folder if _has_all_weights(folder) and _has_settings(name, folder) else None
 
 
-def _is_whole(folder: Path) -> bool:
-    """Whether a snapshot can be loaded. An interrupted download has the small files and no weights."""
+def _has_settings(name: str, folder: Path) -> bool:
+    """A snapshot with a list of files has been checked against it. Of others, only sentence-transformers' are whole."""
+    with suppress(CachedRepoTreeNotFoundError):
+        return bool(get_cached_repo_tree(name, revision=folder.name))
+    if try_to_load_from_cache(name, "modules.json", revision=folder.name) is None:  # Not even known to be absent.
+        return False
+    listing = folder / "modules.json"
+    modules = json.loads(listing.read_bytes()) if listing.exists() else []
+    return any(folder.rglob("tokenizer*.json")) and all(
+        module["type"].endswith("Normalize") or any((folder / module["path"]).glob("*.json")) for module in modules
+    )
+
+
+def _has_all_weights(folder: Path) -> bool:
+    """An interrupted download has the small files and no weights."""
     return any(map(_has_weights, [folder, *folder.glob("0_*")])) and all(map(_has_weights, folder.glob("*_Dense")))
 
 
@@ -68,7 +86,10 @@ def _download(name: str, revision: str | None) -> Path | None:
     try:
         log.info("Looking for %s on Hugging Face; a model is downloaded once.", name)
         folder = download(_FILES)
-        return folder if _is_whole(folder) else download(["*pytorch_model*.bin"])
+        folder = folder if _has_all_weights(folder) else download(["*pytorch_model*.bin"])
+        if not _has_settings(name, folder):  # Offline, the client hands back whatever is there.
+            raise ConnectionError("the copy in the cache lacks some of its files")
+        return folder
     except HFValidationError:
         return None
     except GatedRepoError as error:
@@ -78,6 +99,6 @@ def _download(name: str, revision: str | None) -> Path | None:
         if isinstance(answer, HfHubHTTPError) and answer.response.status_code in _NOT_FOUND:
             return None
         raise SemsearchError(
-            f"{name} is not on disk, and could not be downloaded from Hugging Face "
+            f"{name} is not whole on disk, and could not be downloaded from Hugging Face "
             f"({first_line(error.__cause__ or error)}). Check the network, or give --model a local folder."
         ) from error

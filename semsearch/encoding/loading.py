@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import torch
 import transformers
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Router
 
-from semsearch.encoding.models import known_prompts, names_own_code
+from semsearch.encoding.models import first_module, known_prompts, names_own_code
+from semsearch.encoding.runtime import Role
 from semsearch.errors import SemsearchError, first_line
 
 _MAX_TOKENS = 8192  # Some models declare no limit, or one whose attention would not fit in memory.
@@ -24,7 +25,7 @@ def load_encoder(name: str, folder: Path, trust_remote_code: bool) -> SentenceTr
             str(folder), device="cpu", trust_remote_code=trust_remote_code, model_kwargs=dict(_OPTIONS)
         )
         if model.transformers_model is not None:
-            _refuse_missing_weights(name, model.transformers_model)
+            _refuse_missing_weights(name, model.transformers_model, folder / first_module(folder))
     own = {key: prompt for key, prompt in model.prompts.items() if prompt}
     default = own.get(model.default_prompt_name, "")
     own = own or known_prompts(name)
@@ -42,13 +43,19 @@ def load_reranker(name: str, folder: Path, trust_remote_code: bool) -> tuple[Any
         model = transformers.AutoModelForSequenceClassification.from_pretrained(
             folder, trust_remote_code=trust_remote_code, **_OPTIONS
         )
-        _refuse_missing_weights(name, model)
+        _refuse_missing_weights(name, model, folder)
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
     return model.eval(), tokenizer
 
 
 def token_limit(model: SentenceTransformer) -> int:
     return int(min(model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS))
+
+
+def role_limits(model: SentenceTransformer) -> dict[Role, int]:
+    """Some models read less of a query, or of a document, than they could."""
+    own = {role: getattr(model[0], f"{role}_length", None) for role in get_args(Role)}
+    return {role: min(limit, _MAX_TOKENS) for role, limit in own.items() if limit}
 
 
 def has_routes(model: Any) -> bool:
@@ -72,9 +79,9 @@ def _loading(name: str, folder: Path, trust_remote_code: bool) -> Iterator[None]
         raise SemsearchError(f"{name} could not be loaded: {first_line(error)}. Try another model.") from error
 
 
-def _refuse_missing_weights(name: str, model: Any) -> None:
+def _refuse_missing_weights(name: str, model: Any, folder: Path) -> None:
     """transformers fills missing layers with random numbers, and only logs it."""
-    _, report = type(model).from_pretrained(model.name_or_path, config=model.config, output_loading_info=True)
+    _, report = type(model).from_pretrained(folder, config=model.config, output_loading_info=True)
     # Sentence encoders pool for themselves, and are often saved without BERT's pooler.
     if missing := sorted(key for key in report["missing_keys"] if not key.startswith("pooler.")):
         raise SemsearchError(

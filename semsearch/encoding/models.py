@@ -10,7 +10,7 @@ from pathlib import Path
 
 from semsearch.errors import SemsearchError
 
-_MODEL_SUFFIXES = {".bin", ".json", ".model", ".py", ".safetensors", ".txt"}
+_MODEL_SUFFIXES = {".bin", ".jinja", ".json", ".model", ".py", ".safetensors", ".txt"}
 _BGE_QUERY = "Represent this sentence for searching relevant passages: "
 _KNOWN_PROMPTS = {
     r"\be5-(small|base|large)(?!-instruct)": {"query": "query: ", "document": "passage: ", "text": "query: "},
@@ -118,6 +118,11 @@ def names_own_code(folder: Path) -> bool:
         return True
     configs = (path for path in model_files(folder) if path.name in ("config.json", "tokenizer_config.json"))
     return any(b'"auto_map"' in path.read_bytes() for path in configs)
+
+
+def first_module(folder: Path) -> str:
+    """Older models keep their transformer in a subfolder."""
+    return next((module["path"] for module in _modules(folder)), "")
 
 
 def _modules(folder: Path) -> list[dict[str, str]]:

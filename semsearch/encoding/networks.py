@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from sentence_transformers.sentence_transformer.modules import Pooling
+from sentence_transformers.sentence_transformer.modules import Normalize, Pooling
 from sentence_transformers.util import batch_to_device
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from semsearch.encoding.attention import Flash, Layout, Packed
-from semsearch.encoding.loading import has_routes, load_encoder, load_reranker, token_limit
+from semsearch.encoding.loading import has_routes, load_encoder, load_reranker, role_limits, token_limit
 from semsearch.encoding.packed import packed_body
 from semsearch.encoding.probes import CALIBRATION, PROBES, agree
 from semsearch.encoding.runtime import Role
@@ -32,6 +32,9 @@ class Network(torch.nn.Module, ABC):
     dimension: int
     max_tokens: int
     prompts: dict[Role, str]
+    limits: dict[Role, int]
+    similarity = "cosine"
+    """What the model was trained to be compared by, unless that ranks as the cosine does."""
     takes_segments = False
 
     def __init__(self, model: Any, transformer: Any, tokenizer: Any) -> None:
@@ -76,7 +79,8 @@ class SentenceNetwork(Network):
     def __init__(self, model: Any) -> None:
         super().__init__(model, model.transformers_model, model.tokenizer)
         self.max_tokens, self.prompts = token_limit(model), {role: model.prompts[role] for role in ROLES}
-        self.dimension = model.get_embedding_dimension()
+        self.dimension, self.limits = model.get_embedding_dimension(), role_limits(model)
+        self.similarity = "cosine" if isinstance(model[-1], Normalize) else model.similarity_fn_name
         pooling = model[1] if len(model) > 1 and isinstance(model[1], Pooling) else None
         self._skipped = {  # How many tokens of prompt the pooling leaves out.
             role: model.preprocess([""], prompt=prompt).get("prompt_length", 0)
@@ -101,11 +105,11 @@ class SentenceNetwork(Network):
                 features["attention_mask"][:, :skipped] = 0
         for module in list(self.model)[2 if first_only else 1 :]:
             features = module(features)
-        return features["sentence_embedding"]
+        return features["sentence_embedding"][:, : self.model.truncate_dim]
 
     def plain(self, features: dict[str, Any], role: Role) -> Any:
         prompt = {"prompt_length": self._skipped[role]} if role in self._skipped else {}
-        return self.model(features | prompt, **_task(role))["sentence_embedding"]
+        return self.model(features | prompt, **_task(role))["sentence_embedding"][:, : self.model.truncate_dim]
 
     def reference(self, tokens: Tokens, role: Role) -> Any:
         features = self.model.preprocess(tokens.texts.tolist(), prompt=self.prompts[role] or None, **_task(role))
@@ -121,7 +125,7 @@ class SentenceNetwork(Network):
         return self._tokens(tokenizer, [*CALIBRATION, " ".join(CALIBRATION)], "text")
 
     def _tokens(self, tokenizer: Tokenizer, texts: list[str], role: Role) -> Tokens:
-        most = ID_BYTES * (self.max_tokens - tokenizer.special_count)
+        most = ID_BYTES * (self.limits.get(role, self.max_tokens) - tokenizer.special_count)
         return tokenizer.framed([ids[:most] for ids in tokenizer.ids(self.prompts[role] + t for t in texts)], texts)
 
 
@@ -129,6 +133,7 @@ class PairNetwork(Network):
     def __init__(self, model: Any, tokenizer: Any) -> None:
         super().__init__(model, model.base_model, tokenizer)
         self.dimension, self.max_tokens, self.prompts = 1, min(tokenizer.model_max_length, 512), {}
+        self.limits = {}
         self.takes_segments = "token_type_ids" in tokenizer("")
 
     def packed(self, layout: Layout, role: Role) -> Any:

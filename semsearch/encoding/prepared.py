@@ -7,7 +7,7 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
@@ -46,6 +46,8 @@ class Prepared:
     prompts: dict[Role, str]
     precisions: list[str]
     """The graphs that agreed with torch."""
+    limits: dict[Role, int] = field(default_factory=dict)
+    similarity: str = "cosine"
 
     @classmethod
     def read(cls, folder: Path, model: Model) -> "Prepared":
@@ -65,7 +67,8 @@ class Prepared:
 
 def write_facts(target: Path, network: "Network", tokenizer: Tokenizer, precisions: Sequence[str] = ()) -> None:
     tokenizer.backend.save(str(target / "tokenizer.json"), pretty=False)
-    facts = {name: getattr(network, name) for name in ("dimension", "width", "max_tokens", "prompts")}
+    names = "dimension", "width", "max_tokens", "prompts", "limits", "similarity"
+    facts = {name: getattr(network, name) for name in names}
     (target / "prepared.json").write_text(json.dumps(facts | {"precisions": precisions}), encoding="utf-8")
 
 

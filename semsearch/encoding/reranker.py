@@ -1,4 +1,4 @@
-"""Score passages against queries with a cross-encoder."""
+"""Score pairs of texts with a cross-encoder."""
 
 import os
 from collections.abc import Iterator, Sequence
@@ -11,10 +11,9 @@ from semsearch.encoding.devices import Hardware
 from semsearch.encoding.models import Model
 from semsearch.encoding.runtime import in_order
 from semsearch.encoding.tokens import Tokens
+from semsearch.encoding.whole_texts import BLOCK_CHARACTERS
 from semsearch.errors import SemsearchError
 from semsearch.texts import in_groups
-
-_BLOCK_CHARACTERS = 1_000_000
 
 
 class Reranker:
@@ -28,13 +27,23 @@ class Reranker:
     def score(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
         """Return a relevance from 0 to 1 for each query and passage. A long passage scores as its best part."""
         logits = [np.empty(0)]
-        for block in in_groups(pairs, lambda pair: sum(map(len, pair)), _BLOCK_CHARACTERS):
+        for block in in_groups(pairs, lambda pair: sum(map(len, pair)), BLOCK_CHARACTERS):
             parts = list(self._parts(block))
             tokens = Tokens.of_pairs([part for own in parts for part in own])
             runtime = self._runtimes.choose(sum(len(text) for _, text in block), exact=False, is_search=False)
             found = in_order(runtime.run([tokens], "query"))[:, -1]
             logits.append(np.maximum.reduceat(found, np.cumsum([0, *map(len, parts[:-1])])))
         return np.asarray(1 / (1 + np.exp(-np.concatenate(logits))))
+
+    def whole_logits(self, pairs: Sequence[tuple[str, ...]]) -> np.ndarray:
+        """Return each pair's logits, unquantised. Those of a pair that is too long to be read whole are NaN."""
+        encodings = self._tokenizer.encode_batch(pairs)
+        fits = np.array(list(map(len, encodings))) <= self._runtimes.prepared.max_tokens
+        tokens = Tokens.of_pairs(
+            [own if fit else self._tokenizer.encode("", "") for own, fit in zip(encodings, fits, strict=True)]
+        )
+        runtime = self._runtimes.choose(sum(len(text) for pair in pairs for text in pair), exact=True, is_search=False)
+        return np.where(fits[:, None], in_order(runtime.run([tokens], "query")), np.nan)
 
     def _parts(self, pairs: list[tuple[str, str]]) -> Iterator[list[Any]]:
         questions, answers = (

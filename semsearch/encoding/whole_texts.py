@@ -13,7 +13,7 @@ from semsearch.encoding.unit import are_finite, unit_rows
 from semsearch.errors import SemsearchError
 from semsearch.progress import progress_bar
 
-_BLOCK_CHARACTERS = 1_000_000  # Tokenised at a time.
+BLOCK_CHARACTERS = 1_000_000  # Tokenised at a time.
 _CHARACTERS_A_TEXT = 60  # What a text adds to its block besides its own, so that empty ones fill it too.
 _HUGE = 500_000  # Tokenising takes a hundred times a text's size in memory.
 
@@ -26,6 +26,8 @@ class WholeTextEncoder(ABC):
     name: str
     dimension: int
     max_tokens: int
+    limits: dict[Role, int]
+    """For the roles that have another limit than `max_tokens`."""
     prompts: dict[Role, str]
 
     def encode(
@@ -78,7 +80,7 @@ class WholeTextEncoder(ABC):
 
     def room(self, role: Role) -> int:
         """How many tokens of text the model reads at once."""
-        return self.max_tokens - self.tokenizer.special_count - self.count_tokens([self.prompts[role].rstrip()])[0]
+        return self._most_ids(role) - self.count_tokens([self.prompts[role].rstrip()])[0]
 
     @property
     @abstractmethod
@@ -88,6 +90,9 @@ class WholeTextEncoder(ABC):
     def runtime(self, characters: int, role: Role, exact: bool) -> Runtime:
         """Return what is to run a job of this size."""
 
+    def _most_ids(self, role: Role) -> int:
+        return self.limits.get(role, self.max_tokens) - self.tokenizer.special_count
+
     def _ids(self, texts: list[str]) -> list[bytes]:
         return self.tokenizer.ids(texts)
 
@@ -95,7 +100,7 @@ class WholeTextEncoder(ABC):
         self, texts: list[str], role: Role, ids: Sequence[bytes] | None, parts: dict[int, list[str]]
     ) -> Iterator[Tokens]:
         """Tokenise a block at a time. A text over the limit is left out, and put into `parts` in pieces."""
-        prompt, most, start = self.prompts[role], ID_BYTES * (self.max_tokens - self.tokenizer.special_count), 0
+        prompt, most, start = self.prompts[role], ID_BYTES * self._most_ids(role), 0
         for block in blocks(texts):
             rows = np.arange(start, start := start + len(block))
             own = ids[rows[0] : start] if ids else self._ids([prompt + t if len(t) <= _HUGE else "" for t in block])
@@ -113,7 +118,7 @@ class WholeTextEncoder(ABC):
 def blocks(texts: Sequence[str]) -> Iterator[list[str]]:
     ends, start = (np.fromiter(map(len, texts), np.int64, len(texts)) + _CHARACTERS_A_TEXT).cumsum(), 0
     while start < len(texts):
-        end = int(ends.searchsorted((ends[start - 1] if start else 0) + _BLOCK_CHARACTERS)) + 1
+        end = int(ends.searchsorted((ends[start - 1] if start else 0) + BLOCK_CHARACTERS)) + 1
         yield list(texts[start:end])
         start = end
 

@@ -18,6 +18,7 @@ from semsearch.evaluation.retrieval import retrieval_metrics
 from semsearch.evaluation.splits import open_data
 from semsearch.index.asking import Mode
 from semsearch.index.index import Index
+from semsearch.index.marks import marked_model
 from semsearch.sources.tables import Data
 
 
@@ -48,12 +49,14 @@ def evaluate(
     encoder = lru_cache(maxsize=2)(partial(Encoder, **loading))
     results = []
     for name, examples in sets:
-        for each in models or [SEARCH_MODEL if isinstance(examples, Retrieval) else default_model([examples])]:
+        usual = SEARCH_MODEL if isinstance(examples, Retrieval) else default_model([examples])
+        for each in models or [usual]:
+            marked = None if models else marked_model([name])
             if isinstance(examples, Retrieval):
                 with tempfile.TemporaryDirectory() as folder, Index.create(folder, each, **loading) as index:
                     index.sync(examples.corpus)
                     metrics = retrieval_metrics(index, examples, mode)
             else:
-                metrics = measure(encoder(each), examples).metrics
-            results.append(Evaluation(name, each, metrics))
+                metrics = measure(encoder(marked or each), examples).metrics
+            results.append(Evaluation(name, marked.name if marked else each, metrics))
     return results

@@ -49,7 +49,8 @@ class ModelLoader:
 
             return ClusterEncoder(self._cluster, model, self.hardware, self._trust_remote_code)
         device, precision = self.hardware.device, self.hardware.precision
-        return Encoder(model, device=device, precision=precision, trust_remote_code=self._trust_remote_code)
+        encoder = Encoder(model, device=device, precision=precision, trust_remote_code=self._trust_remote_code)
+        return encoder.beside_faiss()
 
     def encoder(self, state: State) -> Encoder:
         """Return the model that `state` is bound to, which another process may have changed."""

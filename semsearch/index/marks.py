@@ -3,15 +3,16 @@
 import json
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from semsearch.drafts import drafted
+from semsearch.encoding.models import Model
 from semsearch.errors import SemsearchError
-from semsearch.index.database import storage_error
+from semsearch.index.database import Database, storage_error
 from semsearch.index.store import find_documents
 from semsearch.sources.files import read_text
 from semsearch.sources.walk import FEEDBACK_SUFFIX, INDEX_FILE
@@ -21,12 +22,14 @@ def feedback_file(index: Path) -> Path:
     return index.with_name(index.name + FEEDBACK_SUFFIX)
 
 
-def marked_index(data: object) -> Path | None:
-    """Return the index whose marks a file holds, if it is such a file and lies beside that index."""
-    if not (isinstance(data, str | os.PathLike) and (name := os.fspath(data)).endswith(FEEDBACK_SUFFIX)):
-        return None
-    index = Path(name.removesuffix(FEEDBACK_SUFFIX)).expanduser()
-    return index if (index / INDEX_FILE).exists() else None
+def marked_model(data: Iterable[object]) -> Model | None:
+    """If one of these is a file of marks that lies beside its index, return that index's model."""
+    for name in (os.fspath(each) for each in data if isinstance(each, str | os.PathLike)):
+        index = Path(name.removesuffix(FEEDBACK_SUFFIX)).expanduser().resolve()
+        if name.endswith(FEEDBACK_SUFFIX) and (index / INDEX_FILE).exists():
+            with closing(Database(index)) as database:
+                return database.state().bound_model(index)
+    return None
 
 
 def mark(index: Path, query: str, id: str, passage: str, is_right: bool | None) -> None:

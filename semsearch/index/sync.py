@@ -43,12 +43,10 @@ class SyncReport:
     unchanged: int = 0
     embedded: int = 0
     skipped: list[Skipped] = field(default_factory=list)
-    withheld: int = 0
-    """Documents that their source no longer has, but too many to remove without `prune`."""
 
 
 class WithheldError(SemsearchError):
-    """A sync has done all its other work, of which `report` tells, but has kept some documents."""
+    """A sync has done all its other work, of which `report` tells, but has kept documents that it would remove."""
 
     def __init__(self, message: str, report: SyncReport) -> None:
         super().__init__(message)
@@ -219,7 +217,7 @@ class SourceSync:
         """Until they are gone, the files that had them are not stamped, and so the next sync comes upon them again."""
         name, gone, arrivals = self.source.name, self._departures, self._arrivals or Counter()
         if not self._leave.prune and gone.are_too_many(self._db, name, arrivals):
-            self._report.withheld += len(gone.documents)
+            self._report.unchanged += len(gone.documents)
             refusals.append(
                 f"{self.source.location} lacks {len(gone.documents):,} of the {gone.stored:,} documents of the source "
                 f"{name!r}, so none was removed. Check that all of it is mounted, or let them go with --prune."

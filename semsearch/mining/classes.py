@@ -1,5 +1,6 @@
 """Give items the labels that examples show."""
 
+import logging
 import os
 from dataclasses import dataclass
 from typing import Unpack
@@ -15,6 +16,8 @@ from semsearch.mining.space import Options, Space
 from semsearch.mining.targets import check_targets
 from semsearch.sources.tables import Data, Table, cell_text, read_tables, tables_in_memory
 from semsearch.texts import listed
+
+log = logging.getLogger(__name__)
 
 _LABEL_COLUMNS = ("label", "class", "category", "intent", "topic", "tag")
 
@@ -41,6 +44,8 @@ def classify(
     items = read_items(source, options.get("text"), options.get("id"))
     known, labels = _labelled(examples, label, options)
     space = Space(SENTENCE_MODEL, options, items)
+    if blank := int(np.sum(labels == "")):
+        log.warning("%s: %d of the examples have no label, and are left out.", known.name, blank)
     usable = np.flatnonzero(space.readable(known) & (labels != ""))
     names, owners = np.unique(labels[usable], return_inverse=True)
     if len(names) < 2:

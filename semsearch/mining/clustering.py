@@ -21,7 +21,7 @@ def find_clusters(vectors: np.ndarray, count: int | None) -> np.ndarray:
         return np.zeros(len(vectors), dtype=int)
     tree = linkage(points, "ward")
     if count:
-        numbers = fcluster(tree, count, "maxclust")
+        numbers = fcluster(tree, min(count, len(points)), "maxclust")
     else:
         most = min(len(points) - 1, _MOST_CLUSTERS, max(len(points) // 3, 2), math.ceil(2.5 * math.sqrt(len(vectors))))
         cuts = [fcluster(tree, size, "maxclust") for size in np.unique(np.geomspace(2, most, 40).round())]

@@ -1,29 +1,33 @@
 """Remove duplicates, and hold back for review the close pairs that may state different facts."""
 
 import logging
-import unicodedata
+import os
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Literal, Unpack
 
 import numpy as np
 
-from semsearch.encoding import SENTENCE_MODEL
+from semsearch.encoding import JUDGE_MODEL, SENTENCE_MODEL
 from semsearch.errors import SemsearchError
-from semsearch.mining.guard import TRANSLATION, Guard
-from semsearch.mining.items import Items, Source, read_items
+from semsearch.mining.guard import TRANSLATION, conditions, doubt, objections
+from semsearch.mining.items import Items, Source, plain, read_items
+from semsearch.mining.judge import Claim, Judge
 from semsearch.mining.output import TABLES, Target, write_table
 from semsearch.mining.space import Options, Space, check_threshold
 from semsearch.mining.targets import check_targets
 from semsearch.mining.thresholds import calibrated, duplicate_threshold, review_threshold
+from semsearch.processes import rare_collections
 from semsearch.progress import progress_bar
 from semsearch.sources.files import suffix_of
 from semsearch.sources.tables import Data
+from semsearch.texts import first_few, shortened
 
 log = logging.getLogger(__name__)
 
 _CANDIDATES = 16
+_JUDGED = 2  # Of an item's candidates, only so many cost a run of the judge.
 _BLOCK = 2048
 
 
@@ -45,6 +49,7 @@ def dedup(
     calibrate: Data | None = None,
     min_precision: float = 0.9,
     translations: bool = False,
+    judge: str | os.PathLike[str] | None = None,
     out: Target = None,
     report: Target = None,
     force: bool = False,
@@ -53,7 +58,8 @@ def dedup(
     """Return a decision for each item, in order. The first of a kind is kept.
 
     With `against`, an item is removed only if it repeats one of that set. With `translations`, a
-    translation is a duplicate too. `out` gets the rows that stay, and `report` the pairs that were found.
+    translation is a duplicate too. `judge` names the entailment model that must confirm each removal of
+    a text in other words. `out` gets the rows that stay, and `report` the pairs that were found.
     """
     check_threshold(threshold, calibrate)
     check_targets([(out, {*TABLES, ".txt"}), (report, TABLES)], [source, against, calibrate], force)
@@ -63,13 +69,14 @@ def dedup(
         raise SemsearchError(f"{out} would hold only lines of text, and {items.name} has more. Write a table.")
     known = Items("") if against is None else read_items(against, *columns)
     space = Space(SENTENCE_MODEL, options, items, known)
-    if threshold is None:
+    entailment = space.judge(judge or JUDGE_MODEL)
+    if calibrate is not None:
+        check = partial(objections, judge=entailment, translations=translations)
+        threshold = calibrated(space, calibrate, min_precision, check)
+    elif threshold is None:
         threshold = duplicate_threshold(space.spread)
-        if calibrate is not None:
-            objection = partial(Guard(space, threshold).objection, translations=translations)
-            threshold = calibrated(space, calibrate, min_precision, objection)
     log.info("Removing duplicates from a cosine of %.3f.", threshold)
-    decisions = sift(space, threshold, items, None if against is None else known, translations)
+    decisions = sift(space, entailment, threshold, items, None if against is None else known, translations)
     staying = [row for row, decision in zip(items.rows, decisions, strict=True) if decision.status != "removed"]
     write_table(out, staying, items.rows[0] if items.rows else ())
     if report is not None:
@@ -85,33 +92,41 @@ def dedup(
 
 
 def sift(
-    space: Space, threshold: float, items: Items, against: Items | None = None, translations: bool = False
+    space: Space, judge: Judge, threshold: float, items: Items, against: Items | None = None, translations: bool = False
 ) -> list[Decision]:
-    return _Sieve(space, threshold, translations, against or Items(""), items, is_within=against is None).decisions()
+    return _Sieve(space, judge, threshold, translations, against, items).decisions()
 
 
 class _Sieve:
     """Goes through the items in order, comparing each only with those that stay, so that no chain forms."""
 
     def __init__(
-        self, space: Space, threshold: float, translations: bool, known: Items, items: Items, is_within: bool
+        self, space: Space, judge: Judge, threshold: float, translations: bool, against: Items | None, items: Items
     ) -> None:
-        self._space, self._threshold, self._translations, self._is_within = space, threshold, translations, is_within
+        known = against or Items("")
+        self._space, self._judge, self._threshold, self._is_within = space, judge, threshold, against is None
         self._sets, self._start = (known, items), len(known.ids)
         self._ids, self._texts = known.ids + items.ids, known.texts + items.texts
-        self._guard, self._floor = Guard(space, threshold), review_threshold(threshold)
-        self._crowded = 0
+        self._others = known.others + items.others
+        if against is not None:  # Two sets can differ only in the columns that both have.
+            shared = set().union(*known.others) & set().union(*items.others)
+            self._others = [{name: own[name] for name in own if name in shared} for own in self._others]
+        self._close = review_threshold(space.spread) if space.has_model else threshold
+        self._floor = min(threshold, self._close)
+        self._conditions = lru_cache(_CANDIDATES * _BLOCK)(partial(conditions, translations=translations))
+        self._crowded: set[int] = set()
 
+    @rare_collections()
     def decisions(self) -> list[Decision]:
-        seen: dict[str, int] = {}
-        keys = (" ".join(unicodedata.normalize("NFC", text).split()) for text in self._texts)
-        firsts = np.array([seen.setdefault(key, row) if key else row for row, key in enumerate(keys)], dtype=int)
+        seen: dict[tuple[object, ...], int] = {}
+        keys = ((plain(text), *sorted(own.items())) for text, own in zip(self._texts, self._others, strict=True))
+        firsts = np.array([seen.setdefault(key, row) if key[0] else row for row, key in enumerate(keys)], dtype=int)
         is_readable = np.concatenate([self._space.readable(items) for items in self._sets])
         decided = dict(self._compare(np.flatnonzero(is_readable & (firsts == np.arange(len(firsts))))))
         if self._crowded:
             log.warning(
                 "%d texts had %d or more close ones, and were checked against only those. They are left for review.",
-                *(self._crowded, _CANDIDATES),
+                *(len(self._crowded), _CANDIDATES),
             )
         decisions = []
         for row, first in enumerate(firsts.tolist()[self._start :], self._start):
@@ -136,32 +151,62 @@ class _Sieve:
             for begin in range(start, len(rows), _BLOCK):
                 block = vectors[begin : begin + _BLOCK]
                 cosines, found = neighbours.nearest(block, _CANDIDATES, stays, self._floor)
-                for offset, beside in enumerate(block @ block.T):
-                    near = np.flatnonzero((beside[:offset] >= self._floor) & stays[begin : begin + offset])
-                    scores, places = np.append(cosines[offset], beside[near]), np.append(found[offset], begin + near)
-                    best = np.argsort(-scores, kind="stable")[:_CANDIDATES]
-                    best = best[scores[best] >= self._floor]
-                    decision = self._decide(rows[begin + offset], rows[places[best]], scores[best])
-                    stays[begin + offset] = self._is_within and not (decision and decision.status == "removed")
-                    if decision:
-                        yield int(rows[begin + offset]), decision
+                beside = np.tril(block @ block.T >= self._floor, -1)
+                near = {}
+                for offset in np.flatnonzero((cosines[:, 0] >= self._floor) | beside.any(axis=1)).tolist():
+                    own = np.flatnonzero(beside[offset])
+                    scores = np.append(cosines[offset], block[own] @ block[offset])
+                    order = np.argsort(-scores, kind="stable")[: np.sum(scores >= self._floor)]
+                    near[begin + offset] = np.append(found[offset], begin + own)[order], scores[order]
+                stays[begin : begin + _BLOCK] = self._is_within
+                yield from self._decide_block(rows, near, stays)
                 bar.update(len(block))
 
-    def _decide(self, row: int, others: np.ndarray, cosines: np.ndarray) -> Decision | None:
-        review = None
+    def _decide_block(
+        self, rows: np.ndarray, near: dict[int, tuple[np.ndarray, np.ndarray]], stays: np.ndarray
+    ) -> Iterator[tuple[int, Decision]]:
+        """The judge is fast only in bulk. So assume that it agrees, then ask it, and go over the block again."""
+        while True:
+            decisions, asked = {}, list[Claim]()
+            for place, (others, scores) in near.items():
+                best = np.flatnonzero(stays[others])[:_CANDIDATES]
+                decision = self._decide(int(rows[place]), rows[others[best]], scores[best], asked)
+                stays[place] = self._is_within and not (decision and decision.status == "removed")
+                if decision:
+                    decisions[int(rows[place])] = decision
+            if not asked:
+                return iter(decisions.items())
+            self._judge.consider(asked)
+
+    def _decide(self, row: int, others: np.ndarray, cosines: np.ndarray, asked: list[Claim]) -> Decision | None:
+        review, judged = None, 0
+        self._crowded.discard(row)
         for other, cosine in zip(others.tolist(), cosines.tolist(), strict=True):
             score = min(1.0, round(cosine, 6))
-            if review and score < self._threshold:
-                return review
-            objection = self._guard.objection(self._texts[other], self._texts[row], self._translations)
-            if objection is None and score >= self._threshold:
-                return Decision("", "removed", self._ids[other], score, "it says the same")
-            if objection != TRANSLATION:
-                review = review or Decision(
-                    "", "review", self._ids[other], score, objection or "it is close, but below the threshold"
-                )
-        self._crowded += bool(review) and len(others) == _CANDIDATES
+            needs = self._conditions(self._texts[other], self._texts[row])
+            if isinstance(needs, str):
+                reason: str | None = needs
+            elif not (reason := _other_columns(self._others[other], self._others[row])):
+                if score < self._threshold:
+                    reason = "it is close, but below the threshold"
+                elif (judged := judged + bool(needs)) > _JUDGED and needs:
+                    continue
+                elif not (reason := doubt(needs, self._judge)):
+                    asked += (claim for claim in needs if claim not in self._judge.verdicts)
+                    return Decision("", "removed", self._ids[other], score, "it says the same")
+            if not review and reason != TRANSLATION and score >= self._close:
+                review = Decision("", "review", self._ids[other], score, reason)
+        if review and len(others) == _CANDIDATES:
+            self._crowded.add(row)
         return review
+
+
+def _other_columns(one: Mapping[str, str], other: Mapping[str, str]) -> str | None:
+    if one == other:
+        return None
+    names = [name for name in {**one, **other} if one.get(name) != other.get(name)]
+    cells = " / ".join(shortened(side.get(names[0], "nothing"), 40) for side in (one, other))
+    return f"the column {names[0]} differs: {cells}" if len(names) == 1 else f"the columns {first_few(names)} differ"
 
 
 def _is_line(row: Mapping[str, Any]) -> bool:

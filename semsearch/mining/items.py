@@ -2,7 +2,9 @@
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,9 +16,9 @@ from semsearch.index.creation import is_index
 from semsearch.index.index import Index
 from semsearch.sources.document import UnreadableError, valid_unicode
 from semsearch.sources.files import existing_path, read_text, suffix_of
-from semsearch.sources.formats import UNSUPPORTED, is_marked_up, is_supported, read_parts
-from semsearch.sources.rows import Columns, RowIds, table_rows
-from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, Data, Table, read_tables, tables_in_memory
+from semsearch.sources.formats import UNSUPPORTED, Part, is_marked_up, is_supported, read_parts
+from semsearch.sources.rows import Columns, Row, RowIds, table_rows
+from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, Data, Table, cell_text, read_tables, tables_in_memory
 from semsearch.sources.walk import clean_name, walk
 from semsearch.texts import first_few, listed
 
@@ -33,20 +35,30 @@ class Items:
     """Empty where a row has no text."""
     rows: list[Mapping[str, Any]] = field(default_factory=list)
     """Each item's columns, as they came."""
+    others: list[dict[str, str]] = field(default_factory=list)
+    """Each item's filled cells besides its id and its main text, unless the user has said which columns count."""
     vectors: np.ndarray | None = None
     model: Model | None = None
     """An index's stored vectors, and the model that made them."""
 
-    def add(self, id: str, text: str, row: Mapping[str, Any] | None = None) -> None:
+    def add(
+        self, id: str, text: str, row: Mapping[str, Any] | None = None, others: Mapping[str, Any] | None = None
+    ) -> None:
+        self.others.append({name: own for name, cell in (others or {}).items() if (own := plain(cell_text(cell)))})
         self.ids.append(valid_unicode(id))
         self.texts.append(valid_unicode(text).strip())
         self.rows.append({"id": id, "text": text} if row is None else row)
 
 
+def plain(text: str) -> str:
+    """Reduce a text to what tells it from an exact copy."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
+
+
 def read_items(source: Source, text: Sequence[str] | str | None = None, id: str | None = None) -> Items:
     columns = Columns(listed(text), id)
     if isinstance(source, Index):
-        return _of_index(source)
+        return _of_index(source, columns)
     if not isinstance(source, str | os.PathLike):
         return _of_tables("the data", "", tables_in_memory(source, "the data"), columns)
     name = os.fspath(source)
@@ -55,7 +67,7 @@ def read_items(source: Source, text: Sequence[str] | str | None = None, id: str 
     path = existing_path(name)
     if is_index(path):
         with Index.open(path) as index:
-            return _of_index(index)
+            return _of_index(index, columns)
     if path.is_dir():
         return _of_folder(path, columns)
     if suffix_of(path.name) in TABLE_SUFFIXES:
@@ -70,16 +82,30 @@ def read_items(source: Source, text: Sequence[str] | str | None = None, id: str 
 
 def _of_tables(name: str, prefix: str, tables: list[Table], columns: Columns) -> Items:
     items, ids = Items(name), RowIds(name)
-    for number, row in enumerate(table_rows(tables, columns), 1):
+    rows, own = list(table_rows(tables, columns)), {name for table in tables for name in table.columns}
+    for number, (row, others) in enumerate(zip(rows, _other_cells(rows, columns), strict=True), 1):
         id = row.id or f"{prefix}{number}"
         ids.claim(id, number)
-        items.add(id, row.extract.text, row.cells)
+        items.add(id, row.extract.text, row.cells, {name: others[name] for name in others if name in own})
         if number == 1 and row.extract.metadata and not columns.text:
-            used, unused = first_few(row.text_columns), first_few(row.extract.metadata)
-            log.info("%s: comparing by %s, and not by %s. Choose with --text.", name, used, unused)
+            log.info("%s: its text is in %s. Choose with --text.", name, first_few(row.text_columns))
     if blank := items.texts.count(""):
         log.warning("%s: %d of its rows have no text, and are compared with nothing.", name, blank)
     return items
+
+
+def _other_cells(rows: Sequence[Row | Part], columns: Columns) -> Iterable[Mapping[str, Any]]:
+    """Of several columns of text, the longest is the main one. A name or a title beside it must be equal."""
+    if columns.text:
+        return [{}] * len(rows)
+    texts = [{name: (row.cells or {}).get(name) for name in row.text_columns} for row in rows]
+    sizes = Counter[str]()
+    for own in texts:
+        sizes.update({name: len(cell_text(cell)) for name, cell in own.items()})
+    return (
+        {**{name: own[name] for name in sorted(own, key=sizes.__getitem__)[:-1]}, **row.extract.metadata}
+        for row, own in zip(rows, texts, strict=True)
+    )
 
 
 def _of_folder(folder: Path, columns: Columns) -> Items:
@@ -95,17 +121,19 @@ def _of_folder(folder: Path, columns: Columns) -> Items:
         except UnreadableError as error:
             skipped[name] = error.reason
             continue
-        for part in parts:
-            items.add(id if part.row is None else f"{id}#{part.row}", part.extract.text, part.cells)
+        for part, others in zip(parts, _other_cells(parts, columns), strict=True):
+            items.add(id if part.row is None else f"{id}#{part.row}", part.extract.text, part.cells, others)
     for name, reason in sorted(skipped.items()):
         log.warning("Skipped %s: %s.", folder / name, reason)
     return items
 
 
-def _of_index(index: Index) -> Items:
+def _of_index(index: Index, columns: Columns) -> Items:
     contents = index.contents()
     items = Items(str(index.path), vectors=contents.vectors, model=contents.model)
     for document in contents.documents:
         own = {"id": document.id, "text": document.text}
-        items.add(document.id, document.text, {**own, **document.metadata, **own})
+        items.add(
+            document.id, document.text, {**own, **document.metadata, **own}, {} if columns.text else document.metadata
+        )
     return items

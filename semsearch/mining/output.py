@@ -13,6 +13,7 @@ from typing import Any
 
 from semsearch.drafts import drafted
 from semsearch.errors import SemsearchError
+from semsearch.sources.document import valid_unicode
 from semsearch.sources.files import suffix_of
 from semsearch.sources.tables import plain
 
@@ -20,7 +21,7 @@ Target = str | os.PathLike[str] | None
 Row = Mapping[str, Any]
 
 _FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_EXCEL_CELL, _EXCEL_ROWS = 32_767, 1_048_575
+_EXCEL_CELL, _EXCEL_ROWS, _EXCEL_COLUMNS = 32_767, 1_048_575, 16_384
 
 
 def with_columns(rows: Sequence[Row], added: Sequence[Row]) -> list[Row]:
@@ -46,7 +47,7 @@ def write_table(target: Target, rows: Sequence[Row], columns: Iterable[str] = ()
             ) as file:
                 TEXT_WRITERS[suffix](file, names, rows, suffix, is_report)
         else:
-            (_write_parquet if suffix == ".parquet" else _write_workbook)(draft, names, rows)
+            (_write_parquet if suffix == ".parquet" else _write_workbook)(draft, _valid(names), list(map(_valid, rows)))
 
 
 def _write_delimited(file: Any, names: list[str], rows: Sequence[Row], suffix: str, is_report: bool) -> None:
@@ -83,8 +84,9 @@ def _write_parquet(path: Path, names: list[str], rows: Sequence[Row]) -> None:
 def _write_workbook(path: Path, names: list[str], rows: Sequence[Row]) -> None:
     import xlsxwriter
 
-    if len(rows) > _EXCEL_ROWS:
-        raise SemsearchError(f"A sheet holds {_EXCEL_ROWS:,} rows, and these are {len(rows):,}. Write CSV or Parquet.")
+    for what, count, most in (("rows", len(rows), _EXCEL_ROWS), ("columns", len(names), _EXCEL_COLUMNS)):
+        if count > most:
+            raise SemsearchError(f"A sheet holds {most:,} {what}, and these are {count:,}. Write CSV or Parquet.")
     with xlsxwriter.Workbook(path, {"remove_timezone": True}) as book:
         sheet = book.add_worksheet()
         patterns = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd", datetime.time: "hh:mm:ss"}
@@ -102,6 +104,13 @@ def _write_workbook(path: Path, names: list[str], rows: Sequence[Row]) -> None:
                     sheet.write_string(number, place, str(value))
                 else:
                     sheet.write(number, place, value)
+
+
+def _valid(value: Any) -> Any:
+    """Replace the halves of surrogate pairs, which only text formats can escape."""
+    if isinstance(value, Mapping):
+        return {_valid(name): _valid(cell) for name, cell in value.items()}
+    return valid_unicode(value) if isinstance(value, str) else [*map(_valid, value)] if type(value) is list else value
 
 
 def _grid(names: list[str], rows: Sequence[Row]) -> Iterator[Sequence[Any]]:

@@ -40,6 +40,7 @@ def paraphrases(
         raise SemsearchError("--max-pairs must be at least 1.")
     check_targets([(out, TABLES)], [source, calibrate], force)
     items = read_items(source, options.get("text"), options.get("id"))
+    max_pairs = min(max_pairs, len(items.ids) ** 2)
     space = Space(SENTENCE_MODEL, options, items)
     if threshold is None:
         threshold = (

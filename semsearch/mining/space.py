@@ -14,6 +14,7 @@ from semsearch.encoding.runtime import Role
 from semsearch.encoding.yardstick import measure_spread
 from semsearch.errors import SemsearchError
 from semsearch.mining.items import Items
+from semsearch.mining.judge import Judge
 from semsearch.mining.neighbours import Neighbours
 
 log = logging.getLogger(__name__)
@@ -54,11 +55,18 @@ class Space:
             raise SemsearchError("This index holds vectors made elsewhere, and has no model. Name one with --model.")
         device, precision = self._hardware.device, self._hardware.precision
         trust = self._options.get("trust_remote_code", False)
-        return Encoder(self._model, device=device, precision=precision, trust_remote_code=trust)
+        return Encoder(self._model, device=device, precision=precision, trust_remote_code=trust).beside_faiss()
 
     @cached_property
     def spread(self) -> float:
         return measure_spread(self.encoder, self.role)
+
+    @property
+    def has_model(self) -> bool:
+        return self._model is not None
+
+    def judge(self, model: str | os.PathLike[str]) -> Judge:
+        return Judge(model, self._hardware, self._options.get("trust_remote_code", False))
 
     def neighbours(self, vectors: np.ndarray, queries: int | None = None) -> Neighbours:
         comparisons = len(vectors) * (len(vectors) if queries is None else queries)

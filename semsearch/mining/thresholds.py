@@ -19,19 +19,23 @@ _FEWEST_PAIRS = 3
 
 
 def duplicate_threshold(spread: float) -> float:
-    return round(1 - 0.1 * spread, 3)
+    return round(1 - 0.14 * spread, 3)
 
 
 def paraphrase_threshold(spread: float) -> float:
     return round(1 - 0.17 * spread, 3)
 
 
-def review_threshold(threshold: float) -> float:
-    return 1 - 1.6 * (1 - threshold)
+def review_threshold(spread: float) -> float:
+    """From here on, a pair that is not removed is still so close that a person should look at it."""
+    return round(1 - 0.1 * spread, 3)
 
 
 def calibrated(
-    space: Space, labelled: Data, min_precision: float, objection: Callable[[str, str], str | None] = lambda *_: None
+    space: Space,
+    labelled: Data,
+    min_precision: float,
+    objections: Callable[[list[tuple[str, str]]], list[str | None]] = lambda pairs: [None] * len(pairs),
 ) -> float:
     """Return the lowest threshold at which the labelled pairs that would be matched are right often enough."""
     if not 0 < min_precision <= 1:
@@ -43,7 +47,8 @@ def calibrated(
         raise SemsearchError(f"{cause} --calibrate takes sentence1, sentence2, and a label of 1 or 0.") from error
     if not (isinstance(data, Examples) and data.shape == "labelled pairs"):
         raise SemsearchError(f"--calibrate needs two texts and a label in each row, and {data.name} has no label.")
-    rows = [row for row in data.rows if not objection(row.anchor, row.partner)]
+    reasons = objections([(row.anchor, row.partner) for row in data.rows])
+    rows = [row for row, reason in zip(data.rows, reasons, strict=True) if not reason]
     cosines = np.sum(space.exact([row.anchor for row in rows]) * space.exact([row.partner for row in rows]), axis=1)
     order = np.argsort(-cosines)
     right, taken = np.cumsum([rows[place].value for place in order]), np.arange(1, len(rows) + 1)

@@ -2,7 +2,7 @@
 
 import unicodedata
 from dataclasses import dataclass
-from functools import cache, lru_cache
+from functools import lru_cache
 
 import regex
 
@@ -11,15 +11,17 @@ from semsearch.index.terms import ascii_digits
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(
-    r"(?:(?<![\w).])[-.])?\d+(?:[.,:]\d+)*|!=|(?<=[\d)] ?)[*/](?= ?[\d(])|(?<=\d )-(?= \d)|(?<= )[*/](?= )|"
-    r"[\p{Katakana}ー]+|ない|なかっ|なく|ません|"
+    r"(?:(?<![\w).])[-.]|\^-?)?\d+(?:[.,:]\d+)*|!=|(?<=[\d)] ?)[*/](?= ?[\d(])|(?<=\d )-(?= \d)|(?<= )[*/](?= )|"
+    r"[\p{Katakana}ー]+|"
     rf"{_UNSPACED}|\b(?:[cdjlmnst]|qu)'(?=\p{{L}}{{2}})|[[\p{{L}}\p{{M}}]--{_UNSPACED}--\p{{Katakana}}]+(?:'t\b)?|[\p{{S}}%#--`^´]",
     regex.V1 | regex.IGNORECASE,
 )
-_SAME_LETTERS = str.maketrans("يىكё’−", "ییکе'-", "\u00ad\u0640\u200c\u200d")
+_EXPONENT = regex.compile("[⁻⁰¹²³⁴-⁹]+")
+_SAME_LETTERS = str.maketrans("يىكё’−⁄", "ییکе'-/", "\u00ad\u0640\u200c\u200d")
 _POSSESSIVE = regex.compile(r" ?' ?s\b")
-_SMALL_WORDS = "i you he she we they it his her him them us am s t d ll re ve m l' d' j' c' qu' s' please"
-_PARTICLES = "的 了 是 在 吗 呢 吧 着 个 一 请 我 把 被 地 得"
+_SMALL_WORDS = {language: frozenset(words.split()) for language, words in STOP_WORDS.items()}
+_SMALL_WORDS["en"] |= frozenset("he she his her him us am s t d ll re ve m please".split())
+_PARTICLES = frozenset("的 了 是 在 吗 呢 吧 着 个 一 请 我 把 被 地 得".split())
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,21 +31,15 @@ class Wording:
     """As written, in lower case."""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=16_384)
 def wording(text: str) -> Wording:
-    plain = unicodedata.normalize("NFKC", text).translate(_SAME_LETTERS)
-    plain = ascii_digits(_POSSESSIVE.sub("", plain))
-    written = _WORD.findall(plain)
+    plain = unicodedata.normalize("NFKC", _EXPONENT.sub(r"^\g<0>", text)).translate(_SAME_LETTERS)
+    written = _WORD.findall(ascii_digits(_POSSESSIVE.sub("", plain)))
     return Wording(written, [word.casefold() for word in written])
 
 
-def is_content(word: str, language: str) -> bool:
-    """Whether a word means something by itself, unlike `the` or a Japanese particle."""
-    return word not in _small_words(language) and not "ぁ" <= word[0] <= "ゟ"
-
-
-@cache
-def _small_words(language: str) -> frozenset[str]:
-    return frozenset(
-        f"{STOP_WORDS.get(language, '')} {_SMALL_WORDS if language in ('en', 'fr', 'it') else ''} {_PARTICLES}".split()
-    )
+def small_words(one: Wording, other: Wording) -> frozenset[str]:
+    """Return those of a pair's words that mean nothing by themselves, like `the` or a Japanese particle."""
+    words = {*one.words, *other.words}
+    particles = {word for word in words if word in _PARTICLES or "ぁ" <= word[0] <= "ゟ" or word.endswith("'")}
+    return max((small & words for small in _SMALL_WORDS.values()), key=len) | particles

@@ -1,6 +1,6 @@
 """Which reader a file gets."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,6 +57,7 @@ class Part:
     row: int | None = None
     own_id: str | None = None
     cells: Mapping[str, Any] | None = None
+    text_columns: Sequence[str] = ()
 
 
 def is_supported(name: str) -> bool:
@@ -96,7 +97,7 @@ def read_parts(location: Path | str, columns: Columns) -> Iterator[Part]:
                 raise
         else:
             for number, row in enumerate(table_rows(tables, columns), 1):
-                yield Part(row.extract, number, row.id, row.cells)
+                yield Part(row.extract, number, row.id, row.cells, row.text_columns)
             return
     elif columns.id:
         raise UnreadableError(path, "--id names a column, and this is not a table")

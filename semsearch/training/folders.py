@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
@@ -10,6 +11,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from semsearch.drafts import flush_to_disk
 from semsearch.encoding.models import holds_model
 from semsearch.errors import SemsearchError
 
@@ -18,6 +20,11 @@ log = logging.getLogger(__name__)
 RECORD = "training.json"
 _SIGNATURE = "signature"
 _LOCK = "lock"
+_MODELS_OWN = re.compile(
+    r"\d+_[A-Z]\w*|README\.md|training\.(json|png)|modules\.json|(sentence_\w+_|tokenizer_)?config(_sentence_transformers)?\.json|"
+    r"(tokenizer|vocab|added_tokens|special_tokens_map)\.json|(vocab|merges)\.txt|chat_template\.jinja|.*\.model|"
+    r"(pytorch_)?model[-\w]*\.(safetensors|bin)(\.index\.json)?|onnx|openvino"
+).fullmatch
 
 
 class Folders:
@@ -28,6 +35,9 @@ class Folders:
 
     def check(self, inputs: Iterable[object]) -> None:
         """Refuse, before any work is done, whatever would lose something at its end."""
+        if any(self._aside(target).exists() for target in (self.out, self.rejected)):
+            with self._lock():
+                self._settle()
         for path in (Path(each).expanduser().resolve() for each in inputs if isinstance(each, str | os.PathLike)):
             for folder in (self.out, self.rejected, self.work):
                 if path.exists() and path.is_relative_to(folder):
@@ -47,15 +57,7 @@ class Folders:
     @contextmanager
     def working(self, signature: str) -> Iterator[None]:
         """Hold the work folder, which outlives a run only if there is something in it to resume."""
-        self.work.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.work / _LOCK)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout as error:
-            raise SemsearchError(
-                f"Another process is training into {self.out}. Wait for it, or change --out."
-            ) from error
-        try:
+        with self._lock():
             if not (self._resume and self.checkpoint()):
                 self.clear()
                 (self.work / _SIGNATURE).write_text(signature)
@@ -67,8 +69,21 @@ class Folders:
                     "--resume, or start again with --force alone."
                 )
             yield
+
+    @contextmanager
+    def _lock(self) -> Iterator[None]:
+        self.work.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.work / _LOCK)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout as error:
+            raise SemsearchError(
+                f"Another process is training into {self.out}. Wait for it, or change --out."
+            ) from error
+        try:
+            yield
         finally:
-            is_spent = not self.checkpoint()
+            is_spent = not (self.checkpoint() or any(self.work.glob("replaced*")))
             lock.release()
             if is_spent:
                 shutil.rmtree(self.work, ignore_errors=True)
@@ -88,11 +103,38 @@ class Folders:
         target = self.out if is_better else self.rejected
         if is_better and _is_taken(target) and not (self._force and holds_model(target)):
             raise SemsearchError(f"{target} has appeared during training. Move it away, and run again with --resume.")
-        if target.exists():
-            target.rename(self.work / "replaced")
-        model.rename(target)
+        flush_to_disk(model)
+        try:
+            if target.exists():
+                target.rename(self._aside(target))
+            model.rename(target)
+        finally:
+            self._settle()
         self.clear()
         return target
+
+    def incumbent(self) -> Path | None:
+        """Return the model that a better one would replace."""
+        return self.out if _is_taken(self.out) else None
+
+    def _aside(self, target: Path) -> Path:
+        return self.work / ("replaced" if target == self.out else "replaced-attempt")
+
+    def _settle(self) -> None:
+        """Finish or undo a replacement, also one that was killed. Whatever is not the old model's own file stays."""
+        for target in (self.out, self.rejected):
+            if not (old := self._aside(target)).exists():
+                continue
+            if not target.exists():
+                old.rename(target)
+                log.warning("Replacing %s was interrupted, so the earlier one has been put back.", target)
+            elif (self.work / "model").exists():
+                raise SemsearchError(f"An interrupted run left the earlier {target} in {old}. Move one of them away.")
+            else:
+                for path in old.iterdir():
+                    if not (_MODELS_OWN(path.name) or (target / path.name).exists()):
+                        path.rename(target / path.name)
+                shutil.rmtree(old)
 
     def clear(self) -> None:
         for path in self.work.iterdir():

@@ -93,15 +93,15 @@ class Learner(WholeTextEncoder):
         What does not fit in memory at once keeps only its vectors, and is run again when their
         gradients are known. So any loss can have a large batch, at a third more work.
         """
-        role_of = {prompt: role for role, prompt in self.prompts.items()}  # Roles with one prompt share a batch.
-        inputs = [(text, role if self._pass is reference else role_of[self.prompts[role]]) for text, role in texts]
+        ways = {role: (prompt, self._most_ids(role)) for role, prompt in self.prompts.items()}
+        role_of = {way: role for role, way in ways.items()}  # Roles that the model reads alike share a batch.
+        inputs = [(text, role if self._pass is reference else role_of[ways[role]]) for text, role in texts]
         by_role = defaultdict(list)
         for text, role in dict.fromkeys(inputs):
             by_role[role].append(text)
-        most = ID_BYTES * (self.max_tokens - self.tokenizer.special_count)
         vectors, order, room = [], [], self._tokens_in_memory
         for role, own in by_role.items():
-            ids = [whole[:most] for whole in self.tokenise((text, role) for text in own)]
+            ids = [whole[: ID_BYTES * self._most_ids(role)] for whole in self.tokenise((text, role) for text in own)]
             for batch in self._batches(self.tokenizer.framed(ids, own)):
                 room -= len(batch.ids)
                 run = self._forward if room >= 0 else partial(checkpoint, self._forward, use_reentrant=False)
@@ -138,6 +138,7 @@ class Learner(WholeTextEncoder):
     def _choose_forward(self) -> None:
         self._network = network = SentenceNetwork(self.model.eval())
         self.dimension, self.max_tokens, self.prompts = network.dimension, network.max_tokens, network.prompts
+        self.limits = network.limits
         self._device, check = network.device, Check(network, self.tokenizer)
         with self._autocast():
             forward = check.fastest(network, self.precision)

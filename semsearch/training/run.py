@@ -13,7 +13,7 @@ import torch
 
 from semsearch.encoding.devices import Device
 from semsearch.encoding.loading import load_encoder
-from semsearch.encoding.models import Model
+from semsearch.encoding.models import Model, names_own_code
 from semsearch.encoding.tokens import ID_BYTES
 from semsearch.encoding.whole_texts import NotFiniteError
 from semsearch.errors import SemsearchError
@@ -33,6 +33,8 @@ from semsearch.training.tracker import Tracker
 from semsearch.training.words import WordShifts
 
 log = logging.getLogger(__name__)
+
+_ROUNDING = 1e-4
 
 
 class Run:
@@ -58,7 +60,7 @@ class Run:
             if self._is_first:
                 stack.enter_context(self._folders.working(self._signature(base)))
             try:
-                outcome[0] = self._train(learner, base)
+                outcome[0] = self._train(learner, base, self._measure_incumbent(trust_remote_code))
             except NotFiniteError as error:
                 if self._is_first:
                     self._folders.clear()
@@ -70,7 +72,21 @@ class Run:
             torch.distributed.broadcast_object_list(outcome)
         return outcome[0]  # type: ignore[no-any-return]
 
-    def _train(self, learner: Learner, base: Model) -> tuple[Verdict, Path] | None:
+    def _measure_incumbent(self, trust_remote_code: bool) -> float | None:
+        """Score the model that --force would replace. A folder that does not load is no rival."""
+        if not (self._is_first and (folder := self._folders.incumbent())):
+            return None
+        try:
+            model = load_encoder(str(folder), folder, trust_remote_code).to(self._args.device)
+        except SemsearchError as error:
+            if names_own_code(folder):
+                raise
+            log.warning("%s", error)
+            return None
+        rival = Learner(str(folder), model, self._precision)
+        return mean_score([measure(rival, judge) for judge in self._judges])
+
+    def _train(self, learner: Learner, base: Model, to_beat: float | None) -> tuple[Verdict, Path] | None:
         settings, folders = self._settings, self._folders
         assert settings.epochs and settings.batch_size
 
@@ -113,8 +129,11 @@ class Run:
         if shifts:
             shifts.merge()
         verdict = compare([judge.name for judge in self._judges], before, after, settings.seed)
+        if not verdict.objection and to_beat is not None and to_beat > verdict.mean.after + _ROUNDING:
+            objection = f"the model already in {folders.out.name} is better, at {to_beat:.4f}, and stays"
+            verdict = replace(verdict, objection=objection)
         record = Record(
-            base.folder.name if base.folder else base.name,
+            Path(base.name).name if base.folder else base.name,
             [Trained(short_name(d.name), d.shape, len(d.rows), n) for d, n in zip(sets, self._losses, strict=True)],
             self._facts(batch_loss),
             replace(verdict, each=[replace(each, data=short_name(each.data)) for each in verdict.each]),

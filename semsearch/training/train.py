@@ -10,6 +10,7 @@ from semsearch.encoding.models import Model
 from semsearch.errors import SemsearchError
 from semsearch.evaluation.examples import default_model
 from semsearch.evaluation.splits import spread_out
+from semsearch.index.marks import marked_model
 from semsearch.sources.tables import Data
 from semsearch.training.data import divide
 from semsearch.training.folders import Folders
@@ -62,7 +63,7 @@ def train(
     folders = Folders(out, force, resume)
     folders.check(spread_out([*(sources or ()), *(judged_on or ()), model, config]))
     sets, judges = divide(sources or (), judged_on or (), hints, settings)
-    base = Model.resolve(model or default_model(sets))
+    base = (not model and marked_model(spread_out(sources))) or Model.resolve(model or default_model(sets))
 
     from semsearch.training.run import Run  # Bad input has been refused by now, without the wait for torch.
 

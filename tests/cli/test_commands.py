@@ -1,8 +1,10 @@
 import http.server
+import json
 import re
 import runpy
 import socket
 import threading
+from functools import partial
 
 import pytest
 
@@ -41,6 +43,20 @@ def test_index_query_info_and_remove(tmp_path):
     assert (info["documents"], info["passages"], info["model"]) == (2, 2, MINILM)
     assert run_json("remove", "--source", "docs", **elsewhere) == [{"removed": 2}]
     assert run_json("query", "owls", **elsewhere) == []
+
+
+def test_the_command_names_what_a_filter_or_a_sync_would_otherwise_hide(tmp_path, tiny_model):
+    rows = [f"order {n},{price}" for n, price in enumerate(['"1,200"', "$900", "N/A", "20", "30"])]
+    write(tmp_path, {"a.csv": "\n".join(["text,price", *rows])})
+    run_json("index", "a.csv", "--model", tiny_model, cwd=tmp_path)
+    query = partial(run, "query", "order", "--mode", "keyword", "--json", cwd=tmp_path)
+    result = query("--where", "price>500", "--path", "a.csv*", "--path", "!*#2")
+    assert (json.loads(result.stdout)["id"], "1 value is not a number" in result.stderr) == ("a.csv#1", True)
+    assert "No document has the field 'prize'" in query("--where", "prize>500").stderr
+    write(tmp_path, {"a.csv": f"text,price\n{rows[0]}"})
+    result = run("index", "--json", cwd=tmp_path)
+    assert (result.returncode, json.loads(result.stdout)["removed"], "--prune" in result.stderr) == (1, 0, True)
+    assert run_json("index", "--prune", cwd=tmp_path)[0]["removed"] == 4
 
 
 @pytest.mark.parametrize(

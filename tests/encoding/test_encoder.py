@@ -13,7 +13,7 @@ from semsearch.encoding.devices import Hardware
 from semsearch.encoding.loading import load_encoder
 from semsearch.encoding.models import Model
 from semsearch.encoding.reranker import Reranker
-from tests.helpers import MINILM, NOTES, filler
+from tests.helpers import MINILM, NOTES, filler, run, write
 
 TEXTS = [*NOTES.values(), "Wo ist der Bahnhof?", "数据库备份", " padded \n text ", "x", " ".join(filler(4))]
 E5 = "intfloat/e5-small-v2"
@@ -50,7 +50,7 @@ def test_a_plain_transformers_model_in_a_pickle_is_pooled_and_stored_without_it(
     assert lowest_cosine(Encoder(copy, precision="fp32").encode(TEXTS), expected) > 0.9999
 
 
-def test_queries_and_documents_take_their_own_routes(tiny_model, tmp_path):
+def test_queries_and_documents_take_their_own_routes(tiny_model, tmp_path, monkeypatch):
     from sentence_transformers.sentence_transformer.modules import Dense, Router
 
     router = Router.for_query_document([Dense(384, 32)], [Dense(384, 32)])
@@ -59,6 +59,10 @@ def test_queries_and_documents_take_their_own_routes(tiny_model, tmp_path):
     for role, encode in (("query", model.encode_query), ("document", model.encode_document)):
         expected = encode(["Owls hunt."], normalize_embeddings=True)
         assert lowest_cosine(Encoder(tmp_path).encode(["Owls hunt."], role), expected) > 0.9999
+    encoder = Encoder(tmp_path, device="cpu").beside_faiss()
+    monkeypatch.setattr("sys.platform", "darwin")
+    with pytest.raises(SemsearchError, match="on macOS crashes beside FAISS"):
+        encoder.beside_faiss()
 
 
 def test_a_model_that_cannot_be_exported_runs_in_torch(tmp_path):
@@ -157,5 +161,50 @@ def test_texts_over_the_limit_keep_their_places_in_any_block(tiny_model, monkeyp
     texts = [" ".join(filler(count, count)) for count in (1, 30, 30, 2, 0, 40)]
     encoder = Encoder(tiny_model, precision="fp32")
     expected = np.vstack([encoder.encode([text]) for text in texts])
-    monkeypatch.setattr("semsearch.encoding.whole_texts._BLOCK_CHARACTERS", size)
+    monkeypatch.setattr("semsearch.encoding.whole_texts.BLOCK_CHARACTERS", size)
     assert lowest_cosine(encoder.encode(texts), expected) > 0.99999
+
+
+def edit(path, **values):
+    path.write_text(json.dumps(json.loads(path.read_text()) | values))
+
+
+def test_a_model_with_every_less_usual_setting(tiny_model, tmp_path):
+    """One export serves for a subfolder, a chat template, a shorter vector and a limit for queries."""
+    folder = shutil.copytree(tiny_model, tmp_path / "model")
+    (folder / "0_Transformer").mkdir()
+    for path in [*folder.glob("*.*")]:
+        if path.name not in ("modules.json", "config_sentence_transformers.json"):
+            path.rename(folder / "0_Transformer" / path.name)
+    first, *rest = json.loads((folder / "modules.json").read_text())
+    (folder / "modules.json").write_text(json.dumps([first | {"path": "0_Transformer"}, *rest]))
+    (folder / "0_Transformer" / "chat_template.jinja").write_text("{{ messages[0]['content'] }}")
+    edit(folder / "config_sentence_transformers.json", truncate_dim=40)
+    edit(folder / "0_Transformer" / "sentence_bert_config.json", query_length=24)
+    with Index.create(tmp_path / "index", folder) as index:
+        [copy] = index.path.glob("model-*")
+    assert (copy / "0_Transformer" / "chat_template.jinja").exists()
+    encoder = Encoder(copy, precision="fp32")
+    assert lowest_cosine(encoder.encode(TEXTS), reference(folder, TEXTS)) > 0.9999
+    assert (encoder.dimension, encoder.room("query"), encoder.room("document")) == (40, 22, 62)
+
+
+def test_a_model_for_the_dot_product_says_so(tiny_model, other_tiny_model, tmp_path, caplog):
+    folder = shutil.copytree(other_tiny_model, tmp_path / "model")
+    edit(folder / "config_sentence_transformers.json", similarity_fn_name="dot")
+    Encoder(tiny_model)
+    assert not caplog.text
+    Encoder(folder)
+    assert "compared by dot" in caplog.text
+
+
+@pytest.mark.parametrize("is_offline", [False, True])
+def test_a_part_of_a_model_in_the_hubs_cache_is_not_taken_for_the_whole(tmp_path, is_offline):
+    whole = Model.resolve(MINILM).files()
+    part = write(tmp_path / whole.parents[1].name, {"refs/main": whole.name}) / "snapshots" / whole.name
+    part.mkdir(parents=True)
+    for name in ("config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"):
+        shutil.copy(whole / name, part)
+    env = {"HF_HUB_CACHE": str(tmp_path)} | ({"HF_HUB_OFFLINE": "1"} if is_offline else {})
+    result = run("similarity", "a", "b", "--model", MINILM, env=env)
+    assert ((part / "modules.json").exists(), "is not whole on disk" in result.stderr) == (not is_offline, is_offline)

@@ -40,3 +40,9 @@ def test_eval_goes_through_search(beir):
 def test_a_missing_split_names_those_that_exist(beir):
     with pytest.raises(SemsearchError, match="only: test"):
         evaluate(beir, split="dev")
+
+
+def test_a_query_in_the_corpus_does_not_find_itself_but_a_namesake_counts(beir):
+    corpus = [{"_id": "q1", "text": "Owls"}, {"_id": "q2", "text": "A piano is tuned each year, before tax."}]
+    write(beir, {"corpus.jsonl": "\n".join([(beir / "corpus.jsonl").read_text(), *map(json.dumps, corpus)])})
+    assert evaluate(beir, model=MINILM, mode="keyword")[0].metrics["mrr@10"] == pytest.approx((1 + 1 / 3) / 2)

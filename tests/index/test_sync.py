@@ -215,7 +215,7 @@ def test_a_sync_that_would_remove_most_removes_none_and_does_its_other_work(inde
     for added in (1, int(dry_run)):
         with pytest.raises(SemsearchError, match=r"lacks 9 of the 1\d documents.*--prune") as raised:
             index.sync(dry_run=dry_run)
-        assert (*counts(raised.value.report)[:3], raised.value.report.withheld) == (added, 0, 0, 9)
+        assert counts(raised.value.report)[:4] == (added, 0, 0, 11 - added)
     assert len(index) == 11 - dry_run
     assert index.sync(prune=True, dry_run=dry_run).removed == 9
     assert len(index) == (10 if dry_run else 2)
@@ -294,11 +294,11 @@ def test_a_link_into_an_unreadable_folder_keeps_its_document(index, ten, monkeyp
 def test_a_watch_keeps_what_is_unmounted_and_goes_on(index, ten, tmp_path, caplog):
     (ten / "usb").rename(tmp_path / "away")
     reports = index.watch()
-    assert (next(reports).withheld, "--prune" in caplog.text) == (9, True)
+    assert (next(reports).removed, caplog.text.count("--prune")) == (0, 1)
     write(ten, {"new.txt": NOTES["owl"]})
-    assert ((report := next(reports)).added, report.withheld) == (1, 9)
+    assert (counts(next(reports))[:3], caplog.text.count("--prune")) == ((1, 0, 0), 2)
     (tmp_path / "away").rename(ten / "usb")
-    assert ((report := next(reports)).unchanged, report.embedded, report.withheld) == (11, 0, 0)
+    assert (counts(next(reports)), caplog.text.count("--prune")) == ((0, 0, 0, 11, 0), 2)
 
 
 def test_remove_tells_of_marks_that_keep_the_text_and_can_clear_them(index, caplog):

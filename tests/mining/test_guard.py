@@ -2,9 +2,10 @@
 
 import pytest
 
-from semsearch.encoding import SENTENCE_MODEL
-from semsearch.mining.guard import TRANSLATION, Guard
-from semsearch.mining.space import Space
+from semsearch.encoding import JUDGE_MODEL
+from semsearch.encoding.devices import Hardware
+from semsearch.mining.guard import TRANSLATION, objections
+from semsearch.mining.judge import Judge
 from tests.helpers import filler
 
 # In each line, what stands in braces is one text's wording and then the other's.
@@ -82,6 +83,18 @@ Det är {tillåtet|inte tillåtet} att röka här.
 Bu uygulama telefonumda {çalışıyor|çalışmıyor}.
 Tato aplikace mi {funguje|nefunguje}.
 여기서 담배를 피울 수 {있습니다|없습니다}.
+{I sent you|You sent me} the file.
+{He owes her|She owes him} money.
+What celebrity do {I|you} look like?
+{Will honey cure|Is honey bad for} a sore throat?
+The laser gives 5 {mW|MW}.
+The link runs at 100 {Mb|MB}/s.
+The tank holds {CO|Co} and water.
+The room has 10 {m²|m³}.
+It holds {10²|102} items.
+The error is {10⁻³|10³}.
+The letter came from {Иванов|Петров} yesterday.
+The meeting with {王伟|李娜} is on Friday.
 """
 SAME = """
 How {do|can} I reset my password?
@@ -102,6 +115,8 @@ Como {posso mudar|mudo} a minha senha?
 パスワードを変更する方法を{教えてください|教えて}。
 {چگونه|چطور} رمز عبور خود را تغییر دهم؟
 Det är tillåtet att röka här{.|!}
+The office opens at 8 {am|AM}.
+How do I apply for a visa for the {USA|usa}?
 """
 
 
@@ -112,26 +127,27 @@ def both(line):
 
 
 @pytest.fixture(scope="module")
-def guard():
-    return Guard(Space(SENTENCE_MODEL, {}), 0.9)
+def objection():
+    judge = Judge(JUDGE_MODEL, Hardware(), False)
+    return lambda *pair, **options: objections([pair], judge, **options)[0]
 
 
 @pytest.mark.parametrize("line", DIFFERENT.strip().splitlines())
-def test_different_facts_are_objected_to(guard, line):
-    assert guard.objection(*both(line))
-    assert guard.objection(*both(line)[::-1])
+def test_different_facts_are_objected_to(objection, line):
+    assert objection(*both(line))
+    assert objection(*both(line)[::-1])
 
 
 @pytest.mark.parametrize("line", SAME.strip().splitlines())
-def test_the_same_in_other_words_passes(guard, line):
-    assert guard.objection(*both(line)) is None
+def test_the_same_in_other_words_passes(objection, line):
+    assert objection(*both(line)) is None
 
 
-def test_a_translation_passes_only_when_asked_and_with_the_same_numbers(guard):
+def test_a_translation_passes_only_when_asked_and_with_the_same_numbers(objection):
     english, german = "The parcel arrives in 3 days.", "Das Paket kommt in 3 Tagen an."
-    assert guard.objection(english, german) == TRANSLATION
-    assert guard.objection(english, german, translations=True) is None
-    assert guard.objection(english, german.replace("3", "4"), translations=True) == "the numbers differ: 3 / 4"
+    assert objection(english, german) == TRANSLATION
+    assert objection(english, german, translations=True) is None
+    assert objection(english, german.replace("3", "4"), translations=True) == "the numbers differ: 3 / 4"
 
 
 @pytest.mark.parametrize("separator", [" ", "\n\n"])
@@ -144,6 +160,19 @@ def test_a_translation_passes_only_when_asked_and_with_the_same_numbers(guard):
         ("How do I reset my password?", "How can I reset my password?", True),
     ],
 )
-def test_long_texts_are_judged_by_what_differs(guard, separator, one, other, passes):
+def test_long_texts_are_judged_by_what_differs(objection, separator, one, other, passes):
     body = separator.join(filler(300))
-    assert (guard.objection(f"{body} {one}", f"{body} {other}") is None) == passes
+    assert (objection(f"{body} {one}", f"{body} {other}") is None) == passes
+
+
+def test_a_number_word_of_another_language_is_no_number(objection):
+    assert "numbers" not in (objection(*both("The invoice is {due|payable} on Friday.")) or "")
+
+
+def test_a_translation_with_another_meaning_does_not_pass(objection):
+    assert objection("Smoking is allowed in the office.", "Im Büro ist das Rauchen verboten.", translations=True)
+
+
+def test_a_unit_counts_in_a_long_text_too(objection):
+    body = " ".join(filler(30))
+    assert objection(*both(f"{body} It gives 5 {{mW|MW}}. {body}")) == "the units differ: 5 mW / 5 MW"

@@ -2,6 +2,8 @@ import csv
 import datetime
 import json
 import random
+import subprocess
+import sys
 
 import numpy as np
 import openpyxl
@@ -15,6 +17,7 @@ from semsearch import Document, Encoder, Index, SemsearchError, align, classify,
 from semsearch.encoding import SENTENCE_MODEL
 from semsearch.encoding.yardstick import _UNRELATED
 from semsearch.mining import duplicates, space
+from semsearch.sources.tables import read_tables
 from tests.helpers import HANDBOOK, MINILM, NOTES, ROOT, filler, run, run_json, write
 
 EXAMPLES = ROOT / "examples" / "mining"
@@ -46,6 +49,26 @@ def test_dedup_removes_repeats_and_holds_back_different_facts(tmp_path):
     assert FAQ.read_bytes() == before
 
 
+def test_rows_that_differ_in_another_column_stay_unless_the_columns_are_named(tmp_path):
+    rent = "item,amount,date\nOffice rent,1200,2026-01-01\nOffice rent,1350,2026-01-01\nOffice rent,1200,2026-01-01\n"
+    tickets = "id,subject,description\n1,Refund,See attached screenshot.\n2,Cannot log in,See attached screenshot.\n"
+    write(tmp_path, {"rent.csv": rent, "tickets.csv": tickets})
+    decisions = dedup(tmp_path / "rent.csv", model=MINILM)
+    assert statuses(decisions) == ["kept", "review", "removed"]
+    assert decisions[1].reason == "the column amount differs: 1200 / 1350"
+    assert dedup(tmp_path / "tickets.csv", model=MINILM)[1].reason.startswith("the column subject differs")
+    assert statuses(dedup(tmp_path, model=MINILM))[:3] == ["kept", "review", "removed"]
+    assert statuses(dedup(tmp_path / "rent.csv", model=MINILM, text="item")) == ["kept", "removed", "removed"]
+    people = [{"name": name, "about": NOTES["piano"]} for name in ("ann lee", "anne lee")]
+    assert statuses(dedup(people, model=MINILM)) == ["kept", "review"]
+
+
+def test_equal_words_need_no_judge_and_a_model_of_another_kind_is_none():
+    assert statuses(dedup([RESET[0], RESET[0].upper()], model=MINILM, judge="./nowhere")) == ["kept", "removed"]
+    with pytest.raises(SemsearchError, match="no label 'entailment'"):
+        dedup(RESET, model=MINILM, judge=MINILM)
+
+
 def test_against_finds_leaks_and_nothing_else():
     decisions = dedup([RESET[1], NOTES["owl"], NOTES["owl"], NOTES["tea"], RESET[1]], against=[NOTES["tea"], RESET[0]])
     assert [decision.duplicate_of for decision in decisions] == ["2", None, None, "1", "2"]
@@ -54,7 +77,7 @@ def test_against_finds_leaks_and_nothing_else():
 @pytest.mark.parametrize("block", [1, 2048])
 def test_a_chain_does_not_remove_its_far_end(block, monkeypatch):
     monkeypatch.setattr(duplicates, "_BLOCK", block)
-    texts = ["the cat sat", "the cat sat on the mat", "the cat sat on the mat and slept all day"]
+    texts = ["Where is the nearest station?", "Where is the closest station?", "Where's the closest station located?"]
     cosines = (vectors := Encoder(MINILM).encode(texts, exact=True)) @ vectors.T
     threshold = (cosines[0, 2] + min(cosines[0, 1], cosines[1, 2])) / 2
     assert cosines[0, 2] < threshold
@@ -208,3 +231,36 @@ def test_cells_come_out_as_they_went_in(tmp_path):
         {"text": "owls", "price": "1.234,50", "extra": None},
         {"text": "tea", "price": None, "extra": "{}"},
     ]
+
+
+@pytest.mark.parametrize("name", ["out.xlsx", "out.parquet"])
+def test_half_of_a_surrogate_pair_can_be_written(tmp_path, name):
+    dedup([{"text": "owls", "no\ud800te": "a\ud800", "list": ["\ud800"]}], model=MINILM, out=tmp_path / name)
+    assert next(iter(read_tables(tmp_path / name)[0].rows))["no\ufffdte"] == "a\ufffd"
+
+
+def test_more_columns_than_a_sheet_holds_are_refused(tmp_path):
+    with pytest.raises(SemsearchError, match="16,384 columns"):
+        dedup([{"text": "owls"} | {f"c{n}": n for n in range(17_000)}], model=MINILM, out=tmp_path / "out.xlsx")
+    assert not list(tmp_path.iterdir())
+
+
+def test_enormous_counts_mean_all():
+    assert len({member.cluster for member in cluster(list(NOTES.values()), model=MINILM, clusters=10**12)}) == 5
+    assert len(paraphrases(RESET, model=MINILM, max_pairs=10**30)) == 1
+
+
+def test_a_rerun_clears_the_draft_of_a_killed_run(tmp_path):
+    code = (
+        "import os, sys; from semsearch.drafts import drafted\nwith drafted(sys.argv[1]) as d: d.touch(); os._exit(9)"
+    )
+    subprocess.run([sys.executable, "-c", code, tmp_path / "out.csv"])
+    assert list(tmp_path.iterdir())
+    dedup(["owls"], model=MINILM, out=tmp_path / "out.csv")
+    assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
+
+
+def test_examples_without_a_label_are_counted(caplog):
+    examples = [{"text": text, "label": label} for text, label in zip(NOTES.values(), ["a", "b", np.nan], strict=False)]
+    assert classify([NOTES["bike"]], examples, model=MINILM)[0].label == "b"
+    assert "1 of the examples have no label" in caplog.text

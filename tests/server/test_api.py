@@ -25,6 +25,7 @@ def client(served):
         {"k": 2, "mode": "dense", "min_similarity": 0.3},
         {"mode": "keyword", "per_document": 0},
         {"where": ["lang=en", "year>=2020"], "path": "handbook/people/*"},
+        {"where": ['{"$or": [{"lang": "de"}, {"lang": {"$exists": false}}]}'], "path": ["handbook/*", "!*/it/*"]},
     ],
 )
 def test_a_search_gives_what_the_library_gives(served, client, options):
@@ -33,6 +34,15 @@ def test_a_search_gives_what_the_library_gives(served, client, options):
     assert client.get("/api/search", params={"q": "paid holiday", **options}).json() == {"hits": expected[0]}
     batch = client.post("/api/search", json={"queries": ["paid holiday", "Hotel"], **options}).json()
     assert batch == {"results": [{"hits": hits} for hits in expected]}
+
+
+def test_a_batch_takes_a_filter_as_json_within_a_limit(client):
+    def post(where):
+        return client.post("/api/search", json={"queries": ["hotel"], "where": where})
+
+    [result] = post({"lang": {"$in": ["de", "ar"]}}).json()["results"]
+    assert {hit["metadata"]["lang"] for hit in result["hits"]} == {"de", "ar"}
+    assert post({"$or": [{"lang": "de"}] * 33}).status_code == 422
 
 
 def test_info_and_the_description(served, client):
@@ -69,6 +79,7 @@ def test_similar_passages_are_other_documents(served, client):
         ("/api/search?q=a&mode=fuzzy", 422, "mode: "),
         ("/api/search?q=a&wher=lang=de", 422, "wher: "),
         ("/api/search?q=a&where=colour=red", 400, "no document has the field"),
+        ("/api/search?q=a&where=year=>2020", 400, "more than one sign"),
         ("/api/search?q=a&rerank=someone/model", 422, "rerank: "),
         ("/api/similar?id=nothing", 404, "no document"),
         ("/api/document?id=../semsearch.sqlite", 404, "no document"),

@@ -5,6 +5,7 @@ import json
 import pytest
 from playwright.sync_api import expect
 
+from semsearch import Document
 from semsearch.index.marks import feedback_file
 from tests.helpers import serving
 from tests.server.conftest import HOSTILE
@@ -55,6 +56,17 @@ def test_filters_narrow_the_results_and_survive_a_reload(visit):
     page.get_by_text("Filters").click()
     page.get_by_label("Conditions").fill("colour=red")
     expect(page.get_by_role("status")).to_contain_text("No document has the field 'colour'")
+
+
+def test_a_menu_matches_just_its_value_whatever_the_name(served, visit):
+    values = ["007", "7", "<5 and b=2", 'a "b"\nc']
+    served[0].add([Document(f"odd{n}", "Walruses bellow.", {"a=b>c": value}) for n, value in enumerate(values)])
+    page = visit("?q=walruses")
+    page.get_by_text("Filters").click()
+    for number, value in enumerate(values):
+        page.get_by_label("a=b>c").select_option(label=" ".join(value.split()))
+        expect(page.locator(".id")).to_have_text([f"odd{number}"])
+    served[0].remove(f"odd{number}" for number in range(len(values)))
 
 
 def test_the_keyboard_opens_a_passage_marks_it_and_finds_more_like_it(served, visit):

@@ -13,8 +13,9 @@ from scipy.stats import spearmanr
 from sentence_transformers import SentenceTransformer
 from transformers import TrainerCallback
 
-from semsearch import Encoder, Index, SemsearchError, train
+from semsearch import Encoder, Index, SemsearchError, evaluate, train
 from semsearch.encoding.tokens import Tokenizer
+from semsearch.index.marks import feedback_file, mark
 from semsearch.training import loop
 from semsearch.training.recipes import read_recipe
 from semsearch.training.settings import split_options
@@ -271,3 +272,42 @@ def test_a_step_never_waits_for_the_gpu(tiny_model, tmp_path, monkeypatch, data,
     finally:
         torch.cuda.set_sync_debug_mode("default")
     assert len(steps) >= 9
+
+
+def test_force_keeps_the_better_model_and_the_users_files(tiny_model, tmp_path):
+    options = {"model": tiny_model, "out": tmp_path / "m", "force": True}
+    weak = train(PAIRS, **options, epochs=2, lr=2e-4)
+    write(weak.path, mine := {"NOTES.txt": "mine", "runs/log.json": "{}"})
+    good = train(PAIRS, **options, **QUICK)
+    expected = vectors(good.path)
+    again = train(PAIRS, **options, epochs=2, lr=2e-4)
+    assert (weak.saved, good.saved, again.saved, "already in m is better" in again.reason) == (True, True, False, True)
+    assert np.array_equal(vectors(tmp_path / "m"), expected)
+    assert {name: (tmp_path / "m" / name).read_text() for name in mine} == mine
+
+
+@pytest.mark.parametrize("renames", [1, 2])
+def test_a_kill_while_a_model_is_replaced_loses_nothing(tmp_path, renames):
+    old = {"m/modules.json": "old", "m/NOTES.txt": "mine", "m/2_Dense/config.json": ""}
+    write(tmp_path, old | {"m.partial/lock": "", "m.partial/model/modules.json": "new"})
+    code = (
+        "import os, sys; from pathlib import Path; from semsearch.training.folders import Folders\n"
+        "rename, done = Path.rename, []\n"
+        f"Path.rename = lambda *paths: done.append(rename(*paths)) or len(done) < {renames} or os._exit(9)\n"
+        "folders = Folders(sys.argv[1], True, False); folders.publish(folders.work / 'model', True)"
+    )
+    assert subprocess.run([sys.executable, "-c", code, tmp_path / "m"]).returncode == 9
+    with pytest.raises(SemsearchError, match="already a model"):
+        train(PAIRS, out=tmp_path / "m")
+    found = {path.relative_to(tmp_path).as_posix(): path.read_text() for path in tmp_path.rglob("*.*")}
+    assert found == (old if renames == 1 else {"m/modules.json": "new", "m/NOTES.txt": "mine"})
+
+
+def test_marks_are_trained_on_and_measured_from_their_indexs_model(tiny_model, tmp_path):
+    with Index.create(tmp_path / "index", tiny_model) as index:
+        for row in PAIRS:
+            mark(index.path, row["question"], "id", row["answer"], True)
+    marks = feedback_file(index.path)
+    assert evaluate(marks) == evaluate(marks, model=tiny_model)
+    result = train(marks, out=tmp_path / "m", epochs=1)
+    assert json.loads((result.path / "training.json").read_bytes())["base"] == "tiny"
