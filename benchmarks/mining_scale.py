@@ -1,5 +1,6 @@
 """Paraphrase mining on ready vectors beside sentence-transformers, and how time and memory grow with the rows."""
 
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -11,7 +12,6 @@ from benchmarks.sentences import COUNT, sentences, vectors_file
 from semsearch import dedup, paraphrases
 from semsearch.encoding import SEARCH_MODEL
 from semsearch.encoding.models import Model
-from semsearch.mining import duplicates, pairs
 from semsearch.mining.items import read_items
 from semsearch.mining.space import Space
 from semsearch.mining.thresholds import paraphrase_threshold
@@ -21,7 +21,7 @@ def ours(job, texts, path):
     """Run the public function, with the vectors handed in as an index would."""
     items = read_items(texts)
     items.vectors, items.model = np.load(path, mmap_mode="r")[: len(texts)], Model.resolve(SEARCH_MODEL)
-    pairs.read_items = duplicates.read_items = lambda *_: items
+    sys.modules[job.__module__].read_items = lambda *_: items
     started = time.perf_counter()
     found = job(texts)
     seconds = time.perf_counter() - started

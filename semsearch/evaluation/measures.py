@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from semsearch.encoding.runtime import Role
 from semsearch.encoding.whole_texts import WholeTextEncoder
@@ -27,6 +28,9 @@ class Measurement:
     score: Callable[[np.ndarray], float]
     chance: float
     """The main metric under a model that guesses."""
+    separation: Callable[[np.ndarray], float]
+    """How far the cosines set right apart from wrong. It counts every change, where ranks count only overtakings."""
+    is_correlation: bool = False
 
 
 def measure(encoder: WholeTextEncoder, data: Examples) -> Measurement:
@@ -51,13 +55,11 @@ def _pair_cosines(embed: Embed, data: Examples) -> np.ndarray:
 def _scored(rows: np.ndarray) -> Measurement:
     from scipy.stats import rankdata
 
-    def pearson(rows: np.ndarray) -> float:
-        return float(np.corrcoef(rows.T)[0, 1]) if np.ptp(rows, axis=0).all() else 0.0
-
     def spearman(rows: np.ndarray) -> float:
-        return pearson(rankdata(rows, axis=0))
+        return _pearson(rankdata(rows, axis=0))
 
-    return Measurement({"spearman": spearman(rows), "pearson": pearson(rows)}, "spearman", rows, spearman, 0)
+    metrics = {"spearman": spearman(rows), "pearson": _pearson(rows)}
+    return Measurement(metrics, "spearman", rows, spearman, 0, _pearson, True)
 
 
 def _labelled(rows: np.ndarray) -> Measurement:
@@ -70,7 +72,7 @@ def _labelled(rows: np.ndarray) -> Measurement:
     f1 = (2 * precision * recall / np.maximum(precision + recall, 1e-12))[:-1]
     metrics = {"average_precision": average_precision(rows), "f1": float(f1.max())}
     metrics["threshold"] = float(thresholds[f1.argmax()])
-    return Measurement(metrics, "average_precision", rows, average_precision, float(rows[:, 1].mean()))
+    return Measurement(metrics, "average_precision", rows, average_precision, float(rows[:, 1].mean()), _pearson, True)
 
 
 def _triplets(embed: Embed, data: Examples) -> Measurement:
@@ -80,32 +82,32 @@ def _triplets(embed: Embed, data: Examples) -> Measurement:
     others = embed([text for row in rows for text in row.texts[1:]], data.roles[1])
     sizes = np.array([len(row.texts) - 1 for row in rows])
     cosines = np.split(np.sum(anchors.repeat(sizes, axis=0) * others, axis=1), sizes.cumsum()[:-1])
-    right = np.array([row[0] > row[1:].max() + _TIE for row in cosines])
-    return Measurement({"accuracy": _mean(right)}, "accuracy", right, _mean, _mean(1 / sizes))
+    margins = np.array([row[0] - row[1:].max() for row in cosines])
+    return _averaged({}, "accuracy", margins > _TIE, margins, float(np.mean(1 / sizes)))
 
 
 def _pairs(embed: Embed, data: Examples) -> Measurement:
     """Each anchor looks for a partner of its own among everyone's."""
     candidates = data.candidates()
-    found = []
+    found, margins = [], []
     for cosines, grades in _searches(embed, data, candidates):
         best = cosines[list(grades)].max()
         found.append(1 + np.sum(np.delete(cosines, list(grades)) >= best - _TIE))
+        margins.append(_margin(cosines, grades))
     ranks = np.array(found)
     reciprocal = np.where(ranks <= 10, 1 / ranks, 0)
     chance = sum(1 / rank for rank in range(1, min(10, len(candidates)) + 1)) / len(candidates)
-    return Measurement(
-        {"accuracy": _mean(ranks == 1), "mrr@10": _mean(reciprocal)}, "mrr@10", reciprocal, _mean, chance
-    )
+    return _averaged({"accuracy": float(np.mean(ranks == 1))}, "mrr@10", reciprocal, margins, chance)
 
 
 def _retrieval(embed: Embed, data: Examples) -> Measurement:
-    scores = []
+    scores, margins = [], []
     for cosines, grades in _searches(embed, data, data.corpus):
         cosines[list(grades)] -= _TIE
         scores.append(ranking_metrics(np.argsort(-cosines)[:DEPTH].tolist(), grades)["ndcg@10"])
+        margins.append(_margin(cosines, grades))
     chance = sum(1 / np.log2(rank + 1) for rank in range(1, min(10, len(data.corpus)) + 1)) / len(data.corpus)
-    return Measurement({"ndcg@10": float(np.mean(scores))}, "ndcg@10", np.array(scores), _mean, chance)
+    return _averaged({}, "ndcg@10", scores, margins, chance)
 
 
 def _searches(embed: Embed, data: Examples, candidates: list[str]) -> Iterator[tuple[np.ndarray, dict[int, float]]]:
@@ -124,5 +126,22 @@ def _searches(embed: Embed, data: Examples, candidates: list[str]) -> Iterator[t
             yield cosines, grades[anchor]
 
 
-def _mean(rows: np.ndarray) -> float:
-    return float(rows.mean())
+def _margin(cosines: np.ndarray, grades: dict[int, float]) -> float:
+    return float(cosines[list(grades)].max() - np.delete(cosines, list(grades)).max(initial=-1))
+
+
+def _averaged(others: dict[str, float], main: str, scores: ArrayLike, margins: ArrayLike, chance: float) -> Measurement:
+    """Each example has a score, and the margin by which its right answer leads the best wrong one."""
+
+    def mean(rows: np.ndarray) -> float:
+        return float(rows[:, 0].mean())
+
+    def separation(rows: np.ndarray) -> float:
+        return float(rows[:, 1].mean() / (rows[:, 1].std() + _TIE))
+
+    rows = np.column_stack([scores, margins]).astype(float)
+    return Measurement(others | {main: mean(rows)}, main, rows, mean, chance, separation)
+
+
+def _pearson(rows: np.ndarray) -> float:
+    return float(np.corrcoef(rows.T)[0, 1]) if np.ptp(rows, axis=0).all() else 0.0

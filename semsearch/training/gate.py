@@ -9,6 +9,7 @@ from semsearch.evaluation.measures import Measurement
 
 _RESAMPLES = 1000
 _LIKELY = 0.8
+_CLEAR = 0.9
 _SURE = 0.99
 
 
@@ -46,11 +47,12 @@ def mean_score(measurements: Sequence[Measurement]) -> float:
 
 def compare(names: Sequence[str], before: Sequence[Measurement], after: Sequence[Measurement], seed: int) -> Verdict:
     rng = np.random.default_rng(seed)
-    scores = np.empty((len(names), _RESAMPLES, 2))
-    for own, old, new in zip(scores, before, after, strict=True):
-        for resample in own:
+    scores, separations = np.empty((2, len(names), _RESAMPLES, 2))
+    for place, (old, new) in enumerate(zip(before, after, strict=True)):
+        for resample in range(_RESAMPLES):
             rows = rng.integers(len(old.rows), size=len(old.rows))
-            resample[:] = old.score(old.rows[rows]), new.score(new.rows[rows])
+            scores[place, resample] = old.score(old.rows[rows]), new.score(new.rows[rows])
+            separations[place, resample] = old.separation(old.rows[rows]), new.separation(new.rows[rows])
     gains = scores[..., 1] - scores[..., 0]
     each = [
         Comparison(name, old.main, mean_score([old]), mean_score([new]), _interval(own))
@@ -59,18 +61,31 @@ def compare(names: Sequence[str], before: Sequence[Measurement], after: Sequence
     metric = "+".join(dict.fromkeys(old.main for old in before))
     mean = Comparison("mean", metric, mean_score(before), mean_score(after), _interval(gains.mean(axis=0)))
     beats_chance = _interval(scores[..., 1].mean(axis=0))[0] > np.mean([old.chance for old in before])
-    return Verdict(mean, each, _objection(mean, float(np.mean(gains.mean(axis=0) > 1e-9)), bool(beats_chance)))
+    correlations = separations[[old.is_correlation for old in before], :, 1]
+    if len(correlations) and _interval(correlations.mean(axis=0))[0] <= 0:
+        return Verdict(
+            mean, each, "it does no better than guessing; check that the labels are not shuffled or inverted"
+        )
+    return Verdict(mean, each, _objection(mean, _wins(scores), _wins(separations), bool(beats_chance)))
 
 
-def _objection(mean: Comparison, wins: float, beats_chance: bool) -> str | None:
-    """The best of several checkpoints is often ahead by luck, above all on data that means nothing."""
+def _wins(values: np.ndarray) -> float:
+    """Return the share of resamples in which the new model leads, by the mean of all sets."""
+    return float(np.mean(np.diff(values).mean(axis=0) > 1e-9))
+
+
+def _objection(mean: Comparison, wins: float, wider: float, beats_chance: bool) -> str | None:
+    """The best of several checkpoints is often ahead by luck, above all on data that means nothing.
+
+    A few hundred examples seldom prove a gain of two points. They do show a `wider` separation, which goes with one.
+    """
     if mean.before >= 1:
         return "the base already gets every example right; add more examples, or judge it on harder ones with --eval"
     if mean.after <= mean.before:
         return "the base is better" if mean.after < mean.before else "the base is as good"
     if wins < _SURE and not beats_chance:
         return "it does no better than guessing; check that the rows belong together"
-    if wins < _LIKELY:
+    if wins < _LIKELY and wider < _CLEAR:
         return f"its gain could be luck, as it leads in only {wins:.0%} of resamples; more examples would tell"
     return None
 

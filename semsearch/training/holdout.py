@@ -86,7 +86,7 @@ def _choose(groups: list[int], held: set[int], rng: random.Random, most: int) ->
 
 def _size(rows: int) -> int:
     """A fifth of a small set and a tenth of a large one."""
-    return max(2, min(rows // 5, max(100, rows // 10)))
+    return max(2, min(rows // 5, max(300, rows // 10)))
 
 
 def _rows(data: Examples, groups: list[int], is_wanted: Callable[[int], bool]) -> Examples:
