@@ -55,12 +55,14 @@ def _has_settings(name: str, folder: Path) -> bool:
     """A snapshot with a list of files has been checked against it. Of others, only sentence-transformers' are whole."""
     with suppress(CachedRepoTreeNotFoundError):
         return bool(get_cached_repo_tree(name, revision=folder.name))
-    if try_to_load_from_cache(name, "modules.json", revision=folder.name) is None:  # Not even known to be absent.
-        return False
     listing = folder / "modules.json"
     modules = json.loads(listing.read_bytes()) if listing.exists() else []
-    return any(folder.rglob("tokenizer*.json")) and all(
-        module["type"].endswith("Normalize") or any((folder / module["path"]).glob("*.json")) for module in modules
+    names = ["modules.json", "config.json"]
+    names += ["config_sentence_transformers.json", "sentence_bert_config.json"] * bool(modules)
+    return (
+        all(try_to_load_from_cache(name, each, revision=folder.name) for each in names)  # There, or known to be absent.
+        and any(path for pattern in ("tokenizer.json", "vocab.*", "*.model") for path in folder.rglob(pattern))
+        and all(own["type"].endswith("Normalize") or any((folder / own["path"]).glob("*.json")) for own in modules)
     )
 
 

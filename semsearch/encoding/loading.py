@@ -10,7 +10,7 @@ import transformers
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.sentence_transformer.modules import Router
 
-from semsearch.encoding.models import first_module, known_prompts, names_own_code
+from semsearch.encoding.models import known_prompts, module_folders, names_own_code
 from semsearch.encoding.runtime import Role
 from semsearch.errors import SemsearchError, first_line
 
@@ -25,7 +25,7 @@ def load_encoder(name: str, folder: Path, trust_remote_code: bool) -> SentenceTr
             str(folder), device="cpu", trust_remote_code=trust_remote_code, model_kwargs=dict(_OPTIONS)
         )
         if model.transformers_model is not None:
-            _refuse_missing_weights(name, model.transformers_model, folder / first_module(folder))
+            _refuse_missing_weights(name, model.transformers_model, folder / module_folders(folder)[0])
     own = {key: prompt for key, prompt in model.prompts.items() if prompt}
     default = own.get(model.default_prompt_name, "")
     own = own or known_prompts(name)

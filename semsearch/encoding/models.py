@@ -120,9 +120,9 @@ def names_own_code(folder: Path) -> bool:
     return any(b'"auto_map"' in path.read_bytes() for path in configs)
 
 
-def first_module(folder: Path) -> str:
-    """Older models keep their transformer in a subfolder."""
-    return next((module["path"] for module in _modules(folder)), "")
+def module_folders(folder: Path) -> list[str]:
+    """The first is the transformer's, which is the top folder but in older models."""
+    return [module["path"] for module in _modules(folder)] or [""]
 
 
 def _modules(folder: Path) -> list[dict[str, str]]:

@@ -135,7 +135,7 @@ def _from_operators(field: str, test: Any) -> Iterator[Filter]:
     for operator, value in (test if isinstance(test, Mapping) else {"$eq": test}).items():
         is_list = isinstance(value, list | tuple | set | frozenset | range | np.ndarray)
         if operator == "$exists":
-            if value not in (True, False):
+            if is_list or value not in (True, False):
                 raise SemsearchError(f"In the filter on {field!r}, $exists takes true or false.")
             yield Condition(field, "exists", []) if value else Not(Condition(field, "exists", []))
         elif operator not in _SIGNS:
@@ -147,6 +147,7 @@ def _from_operators(field: str, test: Any) -> Iterator[Filter]:
 
 
 def _condition(field: str, sign: str, values: list[Any]) -> Filter:
+    values = [value.astype("M8[us]") if getattr(value, "dtype", None) == "M8[ns]" else value for value in values]
     values = [value.item() if isinstance(value, np.generic) else value for value in values]
     if odd := [value for value in values if not isinstance(value, str | Number | date | time | None)]:
         raise SemsearchError(f"The filter on {field!r} takes text, numbers and dates, not {type(odd[0]).__name__}.")

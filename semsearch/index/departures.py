@@ -17,10 +17,8 @@ class Departures:
     """A source's stored documents that it no longer has."""
 
     stored: int
-    """How many documents the source had."""
+    """How many documents the source had before the first sync that is not settled, so that additions tip no scale."""
     documents: list[int] = field(default_factory=list)
-    movable: list[int] = field(default_factory=list)
-    """All but the rows that a table without ids has lost at its end, whose text may well be in earlier rows now."""
     files: set[str] = field(default_factory=set)
 
     def are_too_many(self, db: sqlite3.Connection, source: str, arrivals: Counter[int]) -> bool:
@@ -28,9 +26,8 @@ class Departures:
         most = max(_FEW, self.stored / 2)
         if len(self.documents) <= most:
             return False
-        most -= len(self.documents) - len(self.movable)
         query = f"SELECT text FROM documents WHERE number {IN_LIST}"
-        missing = Counter(hash(text) for (text,) in db.execute(query, [json.dumps(self.movable)]))
+        missing = Counter(hash(text) for (text,) in db.execute(query, [json.dumps(self.documents)]))
         if (missing - arrivals).total() <= most:
             return False
         # A sync that was interrupted may have added them already.
@@ -44,10 +41,12 @@ def holds_much_of(db: sqlite3.Connection, source: str, texts: Iterable[str]) -> 
     numbers = [number for (number,) in db.execute("SELECT number FROM documents WHERE source = ?", [source])]
     query = f"SELECT substr(text, 1, {_SAMPLE_CHARACTERS}) FROM documents WHERE number {IN_LIST}"
     sample = db.execute(query, [json.dumps(numbers[:: 1 + len(numbers) // _SAMPLE])])
-    shares: Counter[str] = Counter()
-    for (text,) in sample:  # Each document counts alike, so that a long licence does not outweigh the rest.
-        size = sum(map(len, lines := set(_lines(text))))
-        shares.update({line: len(line) / size for line in lines if line not in shares})
+    documents = [set(_lines(text)) for (text,) in sample]
+    counts, shares = Counter(line for lines in documents for line in lines), dict[str, float]()
+    for lines in documents:  # Each counts alike, by the lines that it alone has: boilerplate is everywhere.
+        own = [line for line in lines if counts[line] == 1] or lines
+        size = sum(map(len, own))
+        shares |= {line: len(line) / size for line in own}
     lacking = sum(shares.values()) / 2 - 1e-9
     for text in texts if shares else ():
         if (lacking := lacking - sum(shares.pop(line, 0) for line in _lines(text))) <= 0:

@@ -13,6 +13,7 @@ from typing import Any
 from semsearch.index.database import IN_LIST, insert_rows
 from semsearch.index.values import Kind, plain_text, readings
 from semsearch.sources.document import valid_unicode
+from semsearch.sources.formats import may_be_table
 
 TEXTS = f"kind IN ({Kind.WORDS}, {Kind.TEXT})"
 _FEW = 50
@@ -93,7 +94,7 @@ def _rows(
     yield "", int(Kind.ID), id, first, count, 0, None
     if metadata == "{}":
         return
-    origin = zlib.crc32(f"{source}/{file}".encode())
+    origin = zlib.crc32(f"{source}/{file if may_be_table(file or '') else ''}".encode())
     for name, value in _flattened(json.loads(metadata)):
         found = readings(value, text := plain_text(value))
         yield name, int(Kind.TEXT if found else Kind.WORDS), text, first, count, 0, None

@@ -1,6 +1,7 @@
 """Find the passages that pass a filter. docs/search.md has the rules by which values compare."""
 
 import logging
+import operator
 import re
 import sqlite3
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from semsearch.errors import SemsearchError
 from semsearch.index.conditions import Condition, Filter, Glob, Joined, Not, Unquoted, named_fields
 from semsearch.index.fields import TEXTS, field_names, first_texts
 from semsearch.index.state import State
-from semsearch.index.values import Kind, Reading, plain_text, readings, year
+from semsearch.index.values import Kind, Reading, is_iso_date, plain_text, readings, year
 from semsearch.sources.document import valid_unicode
 from semsearch.sources.grid import column_key
 from semsearch.sources.walk import clean_name
@@ -26,9 +27,12 @@ _Test = tuple[str, Sequence[Any]]
 """SQL that picks some of a field's rows, and its arguments."""
 _NUMBERS = {kind for kind in Kind if Kind.NUMBER <= kind < Kind.DATE}
 _DATES = {kind for kind in Kind if kind >= Kind.DATE}
-_NUMBERED = re.compile("version|release|revision|section|clause", re.IGNORECASE).search
+_NUMBERED = re.compile("(?<![a-z])(?i:version|release|revision|section|clause)s?$").search
+_MONEY = re.compile("price|cost|amount|total", re.IGNORECASE).search
+_PARTS = re.compile(r"v?\d{1,18}(\.\d{1,18})*").fullmatch
+_IS_YEAR = re.compile(r"[12]\d{3}").fullmatch
 _ENDS_IN_ZERO = re.compile(r"\d+\.\d*[1-9]0+").fullmatch
-_HAS_YEAR = re.compile(r"\d{4}").search
+_ORDERS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _AT_ONCE = 500
 _LOOKED_THROUGH = 200
 
@@ -57,9 +61,10 @@ class Allowed:
                     mask = mask & self._matching(part) if needs_all else mask | self._matching(part)
             case Glob(pattern):
                 self._mark(mask, "", _glob_test(pattern))
-            case Condition(field, sign, values) if (name := _stored_name(self._db, field)) is not None:
-                for test in _Column(self._db, name).tests(sign, values):
-                    self._mark(mask, name, test)
+            case Condition(field, sign, values):
+                for name in _stored_names(self._db, field):
+                    for test in _Column(self._db, name).tests(sign, values):
+                        self._mark(mask, name, test)
         return mask
 
     def _mark(self, mask: np.ndarray, name: str, test: _Test) -> None:
@@ -90,22 +95,30 @@ class _Column:
         texts, numbers = list(map(plain_text, values)), []
         for value, text in zip(values, texts, strict=True):
             found = readings(value, text) if self._kinds & (_NUMBERS | _DATES) else ()
+            is_text = isinstance(value, str) and not isinstance(value, Unquoted)
             if not found:
                 self._point_out_case(text, texts)
             elif found[0].kind in _DATES:
                 # In a column that does not settle its dates, a date that is no clearer equals its own spelling.
-                if _HAS_YEAR(text) and (date := self._date(found)):
+                if (is_iso_date(text) or not (is_text or _NUMBERED(self._name))) and (date := self._date(found)):
                     yield from self._during(date, ">=", "<=")
-            elif (isinstance(value, Unquoted) or not isinstance(value, str)) and found[0].kind != Kind.CODE:
-                numbers += [] if self._is_label(text, found[0]) else [self._number(found)]
+            elif is_text or found[0].kind == Kind.CODE or re.search("[A-Z]{3}", text):
+                continue
+            elif _IS_YEAR(text) and not self._kinds & _NUMBERS:
+                yield from self._during(year(int(text)), ">=", "<=")
+            elif not self._is_label(text, found[0]):
+                numbers.append(self._number(found))
         yield from _one_of(TEXTS, texts)
         for kinds in self._number_rows if numbers else ():
             yield from _one_of(kinds, numbers)
 
     def _ordered(self, sign: str, value: Any) -> Iterator[_Test]:
         found, has_dates = readings(value, text := plain_text(value)), bool(self._kinds & _DATES)
-        if has_dates and not self._kinds & _NUMBERS and re.fullmatch(r"[12]\d{3}", text):
+        if has_dates and not self._kinds & _NUMBERS and _IS_YEAR(text):
             found = (year(int(text)),)
+        if _NUMBERED(self._name) and _PARTS(text) and not has_dates:
+            yield from self._by_parts(sign, text)
+            return
         if not self._kinds & (_NUMBERS | _DATES):
             if found:
                 log.info("%s holds neither numbers nor dates, so it is compared as text.", self._name)
@@ -126,6 +139,15 @@ class _Column:
             self._date_rows  # noqa: B018 (if the column is as unclear, that is the greater problem)
             raise SemsearchError(f"{text} could be day-first or month-first. Write the date as 2026-03-31.")
         self._count_others(wanted)
+
+    def _by_parts(self, sign: str, text: str) -> Iterator[_Test]:
+        """Version 1.10 comes after 1.9."""
+
+        def parts(version: str) -> list[int]:
+            return list(map(int, re.sub(r"^v|(\.0+)+$", "", version).split(".")))
+
+        rows = self._db.execute(f"SELECT DISTINCT value FROM fields WHERE name = ? AND {TEXTS}", [self._name])
+        return _one_of(TEXTS, [own for (own,) in rows if _PARTS(own) and _ORDERS[sign](parts(own), parts(text))])
 
     def _during(self, date: Reading, *signs: str) -> Iterator[_Test]:
         """A date with a time zone is compared with instants, and any other with the writers' own clocks."""
@@ -164,9 +186,9 @@ class _Column:
         return [clear, f"kind = {Kind.IF_DAY_FIRST} AND {by_day}", f"kind = {Kind.IF_MONTH_FIRST} AND {by_month}"]
 
     def _showing(self, kind: Kind, rival: Kind) -> str:
-        """Return SQL for the rows whose column shows one convention. Where there are two, each table has its own."""
-        if not {kind, rival} <= self._kinds:
-            return "1" if kind in self._kinds else "0"
+        """Return SQL for the rows whose column shows one convention. Each table has its own."""
+        if kind not in self._kinds or self._kinds.isdisjoint({Kind.IF_COMMA, Kind.IF_DAY_FIRST}):
+            return "0"
         query = "SELECT DISTINCT origin FROM fields WHERE name = ? AND kind = ?"
         own, other = ({row[0] for row in self._db.execute(query, [self._name, each])} for each in (kind, rival))
         return f"origin IN ({', '.join(map(str, own - other))})"
@@ -176,7 +198,8 @@ class _Column:
         if number.value == int(number.value):
             return False
         return bool(_NUMBERED(self._name)) or (
-            self._has("*.[0-9]")
+            not (_MONEY(self._name) or self._has("*.00"))
+            and self._has("*.[0-9]")
             and (self._has("*.[1-9]0") or (bool(_ENDS_IN_ZERO(text)) and Kind.POINT in self._kinds))
         )
 
@@ -213,17 +236,16 @@ class _Column:
 
 def refuse_unknown_fields(db: sqlite3.Connection, filter: Filter | None) -> None:
     for field in named_fields(filter):
-        if _stored_name(db, field) is None:
+        if not _stored_names(db, field):
             names = list(islice(field_names(db), 31))
             known = f"The fields are: {first_few(names, 30)}." if names else "The documents have no metadata."
             raise SemsearchError(f"No document has the field {shortened(field)!r}. {known}")
 
 
-def _stored_name(db: sqlite3.Connection, field: str) -> str | None:
-    if db.execute(f"SELECT 1 FROM fields WHERE name = ? AND kind > {Kind.ID}", [field]).fetchone():
-        return field
+def _stored_names(db: sqlite3.Connection, field: str) -> list[str]:
+    """One file's Status is another's status."""
     key = column_key(clean_name(field))
-    return next((name for name in field_names(db) if column_key(clean_name(name)) == key), None)
+    return [name for name in field_names(db) if column_key(clean_name(name)) == key]
 
 
 def _one_of(kinds: str, values: list[Any]) -> Iterator[_Test]:

@@ -154,12 +154,12 @@ class Index:
         People's marks keep a passage's text. `clear_marks` drops those on all documents that are no longer there.
         """
         with self._writing() as writer:
-            before = writer.state.documents
+            before, orphans = writer.state.documents, marks.count_orphans(self.path, writer.db)
             of_source = [] if source is None else library.source_removal(writer.db, source)
             writer.apply([library.removal(writer.db, ids), *of_source])
             if clear_marks:
                 marks.clear_orphans(self.path, writer.db)
-            elif count := marks.count_orphans(self.path, writer.db):
+            elif count := marks.count_orphans(self.path, writer.db) - orphans:
                 log.warning(
                     "%s still holds the text of removed documents, in %d of its marks. To drop those, run "
                     "`semsearch remove --clear-marks --index %s`.",

@@ -89,6 +89,7 @@ def source_removal(db: sqlite3.Connection, name: str) -> list[Change]:
     return [
         Delete([number for (number,) in db.execute("SELECT number FROM documents WHERE source = ?", [name])]),
         Note("DELETE FROM files WHERE source = ?", [name]),
+        Note("DELETE FROM unsettled WHERE source = ?", [name]),
         Note("DELETE FROM sources WHERE name = ?", [name]),
     ]
 

@@ -43,22 +43,27 @@ def mark(index: Path, query: str, id: str, passage: str, is_right: bool | None) 
 
 
 def count_orphans(index: Path, db: sqlite3.Connection) -> int:
-    """Count the marks on documents that the index no longer has. A file that cannot be read has none."""
+    """Count the marks on ids that the index no longer has. A file that cannot be read has none."""
     with suppress(OSError, SemsearchError):
-        return len(lines := _lines(feedback_file(index))) - len(_without_orphans(lines, db))
+        return len(_orphans(_lines(feedback_file(index)), db))
     return 0
 
 
 def clear_orphans(index: Path, db: sqlite3.Connection) -> None:
+    """The mark on a passage stays if its document was only renamed."""
     if feedback_file(index).exists():
         with _editing(index) as lines:
-            lines[:] = _without_orphans(lines, db)
+            gone = _orphans(lines, db)
+            for (text,) in db.execute("SELECT text FROM documents") if gone else ():
+                gone = {line: passage for line, passage in gone.items() if passage not in text}
+            lines[:] = (line for line in lines if line not in gone)
 
 
-def _without_orphans(lines: list[str], db: sqlite3.Connection) -> list[str]:
-    ids = [row["id"] if isinstance(row.get("id"), str) else None for row in map(_row, lines)]
-    known = find_documents(db, filter(None, ids))
-    return [line for line, id in zip(lines, ids, strict=True) if id is None or id in known]
+def _orphans(lines: list[str], db: sqlite3.Connection) -> dict[str, str]:
+    """Return their lines, each with its passage."""
+    rows = {line: row for line in lines if isinstance((row := _row(line)).get("id"), str)}
+    known = find_documents(db, (row["id"] for row in rows.values()))
+    return {line: str(row.get("positive", row.get("negative"))) for line, row in rows.items() if row["id"] not in known}
 
 
 @contextmanager

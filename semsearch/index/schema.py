@@ -51,4 +51,5 @@ def format_2(db: Database) -> None:
     db.execute("DROP TABLE fields")
     create_fields(db.conn)
     insert_fields(db.conn, stored_owners(db.conn))
+    db.create_table("unsettled", {"source": str, "documents": int}, pk="source")
     db.execute("PRAGMA user_version = 2")

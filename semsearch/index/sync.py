@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from semsearch.errors import SemsearchError, first_line
 from semsearch.index import store
-from semsearch.index.database import create_tables
+from semsearch.index.database import FORMAT_VERSION, create_tables, stored_format
 from semsearch.index.departures import Departures, holds_much_of
 from semsearch.index.registry import Options, Skipped, Source, known_sources, resolve_sources, same_place
 from semsearch.index.store import Entry
@@ -160,7 +160,11 @@ class SourceSync:
         self._unreadable: list[str] = []
         self._counts = dict(self._select("SELECT file, count(*) FROM documents WHERE source = ? GROUP BY file"))
         self._stamps = dict(self._select("SELECT name, stamp FROM files WHERE source = ?"))
-        self._departures, self._last_notes = Departures(sum(self._counts.values())), list[Note]()
+        is_current = stored_format(db) == FORMAT_VERSION
+        unsettled = self._select("SELECT documents FROM unsettled WHERE source = ?").fetchone() if is_current else None
+        self._departures = Departures(unsettled[0] if unsettled else sum(self._counts.values()))
+        self._settling = Note("DELETE FROM unsettled WHERE source = ?", [source.name])
+        self._last_notes = [self._settling] if unsettled else []
         self._may_be_empty = leave.prune and bool(self._counts)
         self._is_remote = source.path is None
         self._is_folder = bool(source.path and source.path.is_dir())
@@ -188,6 +192,9 @@ class SourceSync:
         self._report.unchanged += sum(self._counts.get(f.name, 0) for f in self._files if f.name not in stale)
         refused = []
         yield self.source.remember()
+        if self.stale and self._departures.stored:
+            yield Note("INSERT OR IGNORE INTO unsettled VALUES (?, ?)", [self.source.name, self._departures.stored])
+            self._last_notes.append(self._settling)
         for file, whole in self._read_ahead(self.stale):
             try:
                 if isinstance(whole, UnreadableError):
@@ -260,9 +267,7 @@ class SourceSync:
         if not stored:
             yield from notes
             return
-        numbered = f"{self._path(file.name)}#" if file.location else "\0"
         self._departures.documents += (number for number, _ in stored.values())
-        self._departures.movable += (number for id, (number, _) in stored.items() if not id.startswith(numbered))
         self._departures.files.add(file.name)
         self._last_notes += notes
 

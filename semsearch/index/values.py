@@ -46,7 +46,7 @@ _HAS_DIGIT = re.compile(r"\d").search
 _INTEGER = re.compile(r"-?(?:0|[1-9]\d{0,17})").fullmatch
 _CODE = re.compile(r"[-+]?\d+").fullmatch
 _SCIENTIFIC = re.compile(r"[-+]?(?:\d\.\d+[eE][-+]?|\d[eE][-+])\d{1,3}").fullmatch  # 12E3 is a seat or a part.
-_UNIT = r"(?:[A-Z]{0,2}\p{Sc}|(?P<code>[A-Z]{3})|%|kr\.?|Fr\.|zł|Kč|руб\.?|元|円)"
+_UNIT = r"(?:[A-Z]{0,2}\p{Sc}|(?<!\d)(?P<code>[A-Z]{3})(?= |$)|%|kr\.?|Fr\.|zł|Kč|руб\.?|元|円)"
 _AMOUNT = regex.compile(
     rf"(?P<sign>[-+(])?(?:(?P<unit>{_UNIT}) ?)?(?P<sign>-)?(?P<digits>[.,]?\d(?:[\d.,' ]*\d)?)(?:[.,]-)?"
     rf"(?: ?(?P<unit>{_UNIT}))?(?P<closed>\))?"
@@ -60,7 +60,7 @@ _YEAR_FIRST = re.compile(rf"(?P<date>[12]\d{{3}}[-/.]\d\d?[-/.]\d\d?){_TIME}").f
 _YEAR_LAST = re.compile(rf"(?P<date>\d\d?([-/])\d\d?\2(?:[12]\d)?\d\d){_TIME}").fullmatch
 _DOTTED = re.compile(rf"(?P<date>\d\d?\. ?\d\d?\. ?[12]\d{{3}}|\d\d\.\d\d\.\d\d){_TIME}").fullmatch
 _MONTH_ONLY = re.compile(r"(?P<date>[12]\d{3}-\d\d-?|\d\d/[12]\d{3})").fullmatch
-_NAMED = re.compile(rf"(?P<date>[^:]*?(?:\b[12]\d{{3}}\b[^:]*?|\d-\w{{3}}-\d\d)){_TIME}").fullmatch
+_NAMED = re.compile(rf"(?P<date>[^:]*?(?:\b[12]\d{{3}}\b[^:]*?|\d[- ]\w{{3}}[- ]\d\d)){_TIME}").fullmatch
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _MONTH_LANGUAGES = "en de fr es it nl pt pl ru tr sv cs".split()
 
@@ -79,6 +79,10 @@ def readings(value: Any, text: str) -> tuple[Reading, ...]:
     if len(text) > _LONGEST or not _HAS_DIGIT(text):
         return ()
     return (Reading(Kind.NUMBER, int(text)),) if _INTEGER(text) else _written(text)
+
+
+def is_iso_date(text: str) -> bool:
+    return bool(_ISO(text))
 
 
 def year(number: int) -> Reading:
@@ -112,7 +116,7 @@ def _numbers(text: str) -> tuple[Reading, ...]:
     point, comma = _decimal(digits, "en", "en_IN"), _decimal(digits, "de")
     found = [(Kind.POINT, point), (Kind.COMMA, comma)]
     if point is not None and comma is not None:
-        is_whole = point == comma or amount["unit"] not in (None, "%")  # A price has no three decimals.
+        is_whole = point == comma or ("." in digits and text.endswith(("€", "zł", "Kč", "kr")))  # As in 1.200 €.
         found = [(Kind.NUMBER, max(point, comma))] if is_whole else [(Kind.IF_POINT, point), (Kind.IF_COMMA, comma)]
     return tuple(Reading(kind, _storable(sign * number)) for kind, number in found if number is not None)
 
@@ -156,8 +160,8 @@ def _parsed(found: re.Match[str], day_first: bool) -> Reading:
     date = _WORD.sub(lambda word: _months().get(word[0].lower(), word[0]), found["date"].replace(" de ", " "))
     time = found.groupdict().get("time") or ""
     date = date if _WORD.search(date) else date.replace(" ", "").rstrip("-")
-    # Of named zones, only these mean the same everywhere.
-    time = re.sub(r"\b(?![AP]M\b|UTC\b|GMT\b)[A-Z]{3,5}\b|\(.*\)| Uhr$", "", time)
+    # Of named zones, only these mean the same everywhere. dateutil would read GMT+2 as behind it.
+    time = re.sub(r"\b(?!(UTC|GMT)\b(?![-+]))[A-Z]{3,5}\b|\(.*\)| Uhr$", "", time)
     moment = parse(f"{date} {time}", default=datetime(2000, 1, 1), dayfirst=day_first)
     is_month = len(re.findall(r"\d+", date)) + bool(_WORD.search(date)) < 3
     return _reading(Kind.DATE, moment, moment + relativedelta(months=is_month, days=not (time or is_month)) - moment)

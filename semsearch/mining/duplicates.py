@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from functools import lru_cache, partial
@@ -18,9 +19,11 @@ from semsearch.mining.output import TABLES, Target, write_table
 from semsearch.mining.space import Options, Space, check_threshold
 from semsearch.mining.targets import check_targets
 from semsearch.mining.thresholds import calibrated, duplicate_threshold, review_threshold
+from semsearch.mining.wording import wording
 from semsearch.processes import rare_collections
 from semsearch.progress import progress_bar
 from semsearch.sources.files import suffix_of
+from semsearch.sources.grid import column_key
 from semsearch.sources.tables import Data
 from semsearch.texts import first_few, shortened
 
@@ -29,6 +32,7 @@ log = logging.getLogger(__name__)
 _CANDIDATES = 16
 _JUDGED = 2  # Of an item's candidates, only so many cost a run of the judge.
 _BLOCK = 2048
+_USUAL_DIFFERENCE = 10  # Pairs.
 
 
 @dataclass(frozen=True, slots=True)
@@ -109,8 +113,9 @@ class _Sieve:
         self._ids, self._texts = known.ids + items.ids, known.texts + items.texts
         self._others = known.others + items.others
         if against is not None:  # Two sets can differ only in the columns that both have.
-            shared = set().union(*known.others) & set().union(*items.others)
-            self._others = [{name: own[name] for name in own if name in shared} for own in self._others]
+            names, theirs = ({column_key(name): name for own in each.others for name in own} for each in (items, known))
+            shared = {name: names[key] for key in names.keys() & theirs for name in (names[key], theirs[key])}
+            self._others = [{shared[name]: own[name] for name in own if name in shared} for own in self._others]
         self._close = review_threshold(space.spread) if space.has_model else threshold
         self._floor = min(threshold, self._close)
         self._conditions = lru_cache(_CANDIDATES * _BLOCK)(partial(conditions, translations=translations))
@@ -123,6 +128,9 @@ class _Sieve:
         firsts = np.array([seen.setdefault(key, row) if key[0] else row for row, key in enumerate(keys)], dtype=int)
         is_readable = np.concatenate([self._space.readable(items) for items in self._sets])
         decided = dict(self._compare(np.flatnonzero(is_readable & (firsts == np.arange(len(firsts))))))
+        for row in self._variants(decided):
+            del decided[row]
+            self._crowded.discard(row)
         if self._crowded:
             log.warning(
                 "%d texts had %d or more close ones, and were checked against only those. They are left for review.",
@@ -136,6 +144,24 @@ class _Sieve:
                 decision = Decision("", "removed", self._ids[first], 1.0, "it is an exact copy")
             decisions.append(replace(decision, id=self._ids[row]))
         return decisions
+
+    def _variants(self, decided: dict[int, Decision]) -> list[int]:
+        """A word that tells many pairs apart is a colour or a size, and no slip. Such pairs need no review."""
+        if len(reviews := {row: d for row, d in decided.items() if d.status == "review"}) < _USUAL_DIFFERENCE:
+            return []
+        known = self._sets[self._is_within]
+        texts = dict(zip(known.ids, known.texts, strict=True))
+        differing = {
+            row: {*wording(self._texts[row]).words} ^ {*wording(texts[str(decision.duplicate_of)]).words}
+            for row, decision in reviews.items()
+            if not str(decision.reason).startswith(("the column", "it is close"))
+        }
+        counts = Counter(word for words in differing.values() for word in words)
+        return [
+            row
+            for row, words in differing.items()
+            if words and min(map(counts.__getitem__, words)) >= _USUAL_DIFFERENCE
+        ]
 
     def _compare(self, rows: np.ndarray) -> Iterator[tuple[int, Decision]]:
         """Decide on distinct texts a block at a time: against earlier blocks by search, and within it directly."""

@@ -1,5 +1,6 @@
 """Find the differences that an entailment model overlooks: in digits, units, symbols, names and word order."""
 
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -9,6 +10,7 @@ from semsearch.mining.order import moved
 from semsearch.mining.wording import Wording, small_words
 
 _UNIT_LETTERS = 4
+_MIXED_CASE = re.compile("[a-z][A-Z][a-z]{0,2}").fullmatch  # As in mW and kBps.
 _CLOCK = ("am", "pm", "a", "p", "st", "nd", "rd", "th")  # After a number, these mean the same in either case.
 
 
@@ -16,10 +18,10 @@ def disagreement(left: Wording, right: Wording) -> str | None:
     """Return what differs, in words for the user, or None if these checks find nothing."""
     if reason := different_numbers(left, right) or _different_units(left, right):
         return reason
+    if difference := _difference(*([*_symbols(side), *side.marks] for side in (left, right))):
+        return f"the symbols differ: {difference}"
     if left.words == right.words:
         return None
-    if difference := _difference(_symbols(left), _symbols(right)):
-        return f"the symbols differ: {difference}"
     small = small_words(left, right)
     if names := _different_names(left, right, small):
         return f"the names differ: {names}"
@@ -53,7 +55,7 @@ def _different_units(left: Wording, right: Wording) -> str | None:
             return f"the units differ: {difference}"
     spellings = [dict(zip(side.words, side.written, strict=True)) for side in (left, right)]
     differing = [(a, b) for word, a in spellings[0].items() if (b := spellings[1].get(word, a)) != a]
-    symbols = [pair for pair in differing if not any(map(str.islower, pair))]
+    symbols = [pair for pair in differing if not any(map(str.islower, pair)) or any(map(_MIXED_CASE, pair))]
     is_wholesale = any(len(a) > _UNIT_LETTERS and a[1:] != b[1:] for a, b in differing) or len(symbols) > 2
     return "the letter case differs: {} / {}".format(*symbols[0]) if symbols and not is_wholesale else None
 

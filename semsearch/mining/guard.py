@@ -49,6 +49,8 @@ def doubt(claims: list[Claim], judge: Judge) -> str | None:
 def _long_conditions(left: str, right: str) -> str | list[Claim]:
     """A model overlooks one changed sentence among many, so each change is judged by itself."""
     texts = [[wording(part) for part in _SENTENCE_END.split(text) if part.strip()] for text in (left, right)]
+    if difference := disagreement(*(Wording([], [], wording(text).marks) for text in (left, right))):
+        return difference
     keys, claims = [[tuple(sentence.words) for sentence in text] for text in texts], []
     for kind, *bounds in SequenceMatcher(None, keys[0], keys[1]).get_opcodes():
         sides = texts[0][slice(*bounds[:2])], texts[1][slice(*bounds[2:])]

@@ -104,6 +104,7 @@ def _other_cells(rows: Sequence[Row | Part], columns: Columns) -> Iterable[Mappi
         sizes.update({name: len(cell_text(cell)) for name, cell in own.items()})
     return (
         {**{name: own[name] for name in sorted(own, key=sizes.__getitem__)[:-1]}, **row.extract.metadata}
+        | {name: hash(cell) for name, cell in (row.cells or {}).items() if isinstance(cell, bytes)}
         for row, own in zip(rows, texts, strict=True)
     )
 

@@ -1,6 +1,7 @@
 """Cut a text into the words by which its facts are compared."""
 
 import unicodedata
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -16,6 +17,11 @@ _WORD = regex.compile(
     rf"{_UNSPACED}|\b(?:[cdjlmnst]|qu)'(?=\p{{L}}{{2}})|[[\p{{L}}\p{{M}}]--{_UNSPACED}--\p{{Katakana}}]+(?:'t\b)?|[\p{{S}}%#--`^´]",
     regex.V1 | regex.IGNORECASE,
 )
+# Signs that stick to a word and change it: 6", AB-, –20, ($500), -D, ./build, !a; and the comma in "No, it is".
+_MARK = regex.compile(
+    r"(?<=\d)[\"'′″‰](?!\p{L})|(?<=\p{Lu})-(?![\w-])|(?<!\d ?|\w)–(?=\d)|\((?=\p{Sc}[\d.,]+\))|"
+    r"(?<!\S)(?:-\p{L}\b|[.~]*/(?=\w)|!(?=\w))|&&|\|\||(?<=^(?i:no|not|nein|non|não|нет)),"
+)
 _EXPONENT = regex.compile("[⁻⁰¹²³⁴-⁹]+")
 _SAME_LETTERS = str.maketrans("يىكё’−⁄", "ییکе'-/", "\u00ad\u0640\u200c\u200d")
 _POSSESSIVE = regex.compile(r" ?' ?s\b")
@@ -29,13 +35,14 @@ class Wording:
     written: list[str]
     words: list[str]
     """As written, in lower case."""
+    marks: Sequence[str] = ()
 
 
 @lru_cache(maxsize=16_384)
 def wording(text: str) -> Wording:
     plain = unicodedata.normalize("NFKC", _EXPONENT.sub(r"^\g<0>", text)).translate(_SAME_LETTERS)
     written = _WORD.findall(ascii_digits(_POSSESSIVE.sub("", plain)))
-    return Wording(written, [word.casefold() for word in written])
+    return Wording(written, [word.casefold() for word in written], _MARK.findall(text))
 
 
 def small_words(one: Wording, other: Wording) -> frozenset[str]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from semsearch.drafts import flush_to_disk
-from semsearch.encoding.models import holds_model
+from semsearch.encoding.models import holds_model, module_folders
 from semsearch.errors import SemsearchError
 
 log = logging.getLogger(__name__)
@@ -21,9 +21,10 @@ RECORD = "training.json"
 _SIGNATURE = "signature"
 _LOCK = "lock"
 _MODELS_OWN = re.compile(
-    r"\d+_[A-Z]\w*|README\.md|training\.(json|png)|modules\.json|(sentence_\w+_|tokenizer_)?config(_sentence_transformers)?\.json|"
-    r"(tokenizer|vocab|added_tokens|special_tokens_map)\.json|(vocab|merges)\.txt|chat_template\.jinja|.*\.model|"
-    r"(pytorch_)?model[-\w]*\.(safetensors|bin)(\.index\.json)?|onnx|openvino"
+    r"README\.md|training\.(json|png)|(modules|config|config_sentence_transformers|sentence_bert_config)\.json|"
+    r"(tokenizer|tokenizer_config|vocab|added_tokens|special_tokens_map)\.json|(vocab|merges)\.txt|"
+    r"chat_template\.jinja|(sentencepiece\.bpe|spiece|spm|tokenizer)\.model|"
+    r"(model(-\d+-of-\d+)?\.safetensors|pytorch_model(-\d+-of-\d+)?\.bin)(\.index\.json)?"
 ).fullmatch
 
 
@@ -131,8 +132,9 @@ class Folders:
             elif (self.work / "model").exists():
                 raise SemsearchError(f"An interrupted run left the earlier {target} in {old}. Move one of them away.")
             else:
+                modules = module_folders(old)
                 for path in old.iterdir():
-                    if not (_MODELS_OWN(path.name) or (target / path.name).exists()):
+                    if not (_MODELS_OWN(path.name) or path.name in modules or (target / path.name).exists()):
                         path.rename(target / path.name)
                 shutil.rmtree(old)
 

@@ -191,6 +191,14 @@ def matching(tmp_path_factory):
         ("x<=2026-03", ["2026-03-31", "March 2026"], ["2026-04-01"]),
         ("x>2025", ["2026-01-01"], ["2025-12-31"]),
         ("x=04/07/2026", ["04/07/2026"], ["07/04/2026"]),
+        ("x=PEN-100", ["PEN-100"], ["CUP-100", "-100"]),
+        ("x=100", ["100"], ["PEN100"]),
+        ({"x": "2024-03"}, ["2024-03"], ["2024-03-07"]),
+        ({"x": "2024.3.7"}, ["2024.3.7"], ["2024-03-07"]),
+        ("x=2026", ["2026-03-07"], ["2025-12-31"]),
+        ("x>1000", ["$1,200"], ["$3.49", "$3.499"]),
+        ({"x": 9.9}, ["9.90"], ["12.5", "10.00"]),
+        ("x=2026-03-31T08:00Z", ["31 Mar 2026 10:00 GMT+0200"], ["31 Mar 26 10:00 GMT"]),
         ("x>=m", ["n", "m"], ["a", ""]),
         ("x=Zürich", ["Zürich", "Zu\u0308rich"], ["zürich", "Zurich"]),
         ("x=https://a.org/?b=c&d=e", ["https://a.org/?b=c&d=e"], ["https://a.org/"]),
@@ -203,6 +211,8 @@ def test_values_compare_as_people_write_them(matching, where, matched, others):
 
 def test_a_version_is_no_price(matching):
     assert matching(["1.10", "1.11"], "version=1.1", "version") == []
+    assert matching(["1.10", "v2.0.1", "1.9.0", "1.2"], "app_version>1.9", "app_version") == ["1.10", "v2.0.1"]
+    assert matching(["0.50", "0.25"], "conversion=0.5", "conversion") == ["0.50"]
 
 
 def test_what_cannot_be_compared_is_told(matching, caplog):
@@ -225,6 +235,9 @@ def test_each_table_settles_its_own_dates(index, tmp_path):
     tables = {"uk.csv": "text,day\na,25/12/2025\nb,04/07/2026", "us.csv": "text,day\na,12/25/2025\nb,04/07/2026"}
     index.sync(write(tmp_path / "docs", tables))
     assert ids(index.search("a", where="day>2026-06-01")) == ["docs/uk.csv#2"]
+    write(tmp_path / "docs", {"uk.csv": 'text,Price\na,"3,5"', "us.csv": 'text,price\na,"1,200"'})
+    index.sync()
+    assert ids(index.search("a", where="price<100")) == ["docs/uk.csv#1"]
 
 
 def test_filters_follow_long_documents_through_edits_and_a_change_of_model(index, tiny_model):

@@ -213,7 +213,7 @@ def test_a_sync_that_would_remove_most_removes_none_and_does_its_other_work(inde
     (ten / "usb").rename(tmp_path / "away")
     write(ten, {"NOT_MOUNTED.txt": "The drive is not mounted."})
     for added in (1, int(dry_run)):
-        with pytest.raises(SemsearchError, match=r"lacks 9 of the 1\d documents.*--prune") as raised:
+        with pytest.raises(SemsearchError, match=r"lacks 9 of the 10 documents.*--prune") as raised:
             index.sync(dry_run=dry_run)
         assert counts(raised.value.report)[:4] == (added, 0, 0, 11 - added)
     assert len(index) == 11 - dry_run
@@ -305,7 +305,35 @@ def test_remove_tells_of_marks_that_keep_the_text_and_can_clear_them(index, capl
     index.add([Document(*each) for each in NOTES.items()])
     for id in ("owl", "tea"):
         mark(index.path, "what?", id, NOTES[id], True)
+    mark(index.path, "what?", "renamed", NOTES["tax"], True)
     index.remove("owl")
     assert "in 1 of its marks" in caplog.text
     index.remove(clear_marks=True)
-    assert [json.loads(line)["id"] for line in feedback_file(index.path).read_text().splitlines()] == ["tea"]
+    assert [json.loads(line)["id"] for line in feedback_file(index.path).read_text().splitlines()] == ["tea", "renamed"]
+
+
+def test_what_a_withheld_sync_adds_does_not_let_the_next_one_remove(index, ten):
+    shutil.rmtree(ten)
+    write(ten, {f"new{n}.txt": text for n, text in enumerate(filler(12, 77))})
+    for _ in range(2):
+        with pytest.raises(SemsearchError, match="lacks 10 of the 10"):
+            index.sync()
+    assert index.sync(prune=True).removed == 10
+    for n in range(6):
+        (ten / f"new{n}.txt").unlink()
+    assert index.sync().removed == 6
+
+
+def test_shared_boilerplate_is_no_move(index, tmp_path):
+    footer = "This message is confidential, and is meant only for the person to whom it is addressed."
+    index.sync(write(tmp_path / "usb" / "docs", {f"{n}.txt": f"Invoice {n}\n{footer}" for n in range(3)}))
+    shutil.rmtree(tmp_path / "usb")
+    with pytest.raises(SemsearchError, match="is taken"):
+        index.sync(write(tmp_path / "home" / "docs", {"a.txt": f"Owls\n{footer}"}))
+
+
+def test_rows_that_move_to_another_table_do_not_count(index, tmp_path):
+    rows = filler(10)
+    index.sync(write(tmp_path / "docs", {"a.csv": "\n".join(["text", *rows])}))
+    write(tmp_path / "docs", {"a.csv": "\n".join(["text", *rows[8:]]), "old.csv": "\n".join(["text", *rows[:8]])})
+    assert (index.sync().removed, len(index)) == (8, 10)

@@ -89,6 +89,15 @@ What celebrity do {I|you} look like?
 {Will honey cure|Is honey bad for} a sore throat?
 The laser gives 5 {mW|MW}.
 The link runs at 100 {Mb|MB}/s.
+The board is {6"|6'} long.
+The blood type is {AB-|AB}.
+Store it at {–20|20} °C.
+The balance is {($500)|$500}.
+The link runs at 64 {kbps|kBps}.
+Run git branch {-d|-D} to delete it.
+Delete {./build|/build} first.
+It runs if {a && b|!a && b}.
+{No, refunds|No refunds} are allowed.
 The tank holds {CO|Co} and water.
 The room has 10 {m²|m³}.
 It holds {10²|102} items.

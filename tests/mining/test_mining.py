@@ -59,8 +59,19 @@ def test_rows_that_differ_in_another_column_stay_unless_the_columns_are_named(tm
     assert dedup(tmp_path / "tickets.csv", model=MINILM)[1].reason.startswith("the column subject differs")
     assert statuses(dedup(tmp_path, model=MINILM))[:3] == ["kept", "review", "removed"]
     assert statuses(dedup(tmp_path / "rent.csv", model=MINILM, text="item")) == ["kept", "removed", "removed"]
+    ours, theirs = [{"text": "owls", "Tenant": "a"}], [{"text": "owls", "tenant": "b", "extra": 1}]
+    assert dedup(ours, against=theirs, model=MINILM)[0].reason == "the column Tenant differs: b / a"
+    assert statuses(dedup([{"text": "owls", "image": own} for own in (b"a", b"b")], model=MINILM))[1] == "review"
     people = [{"name": name, "about": NOTES["piano"]} for name in ("ann lee", "anne lee")]
     assert statuses(dedup(people, model=MINILM)) == ["kept", "review"]
+
+
+def test_a_catalogues_variants_need_no_review_but_a_slip_does():
+    goods = "Mug Lamp Towel Backpack Clock Kettle Pillow Umbrella Jacket Notebook Blanket Stapler".split()
+    titles = [f"Nordic Home {good} with Gift Box, {size} cm" for good in goods for size in (20, 30, 40)]
+    decisions = dedup([*titles, titles[0].replace("20", "200")])
+    assert statuses(decisions)[-1] == "review"
+    assert "removed" not in statuses(decisions) and statuses(decisions).count("review") < 5
 
 
 def test_equal_words_need_no_judge_and_a_model_of_another_kind_is_none():

@@ -277,7 +277,7 @@ def test_a_step_never_waits_for_the_gpu(tiny_model, tmp_path, monkeypatch, data,
 def test_force_keeps_the_better_model_and_the_users_files(tiny_model, tmp_path):
     options = {"model": tiny_model, "out": tmp_path / "m", "force": True}
     weak = train(PAIRS, **options, epochs=2, lr=2e-4)
-    write(weak.path, mine := {"NOTES.txt": "mine", "runs/log.json": "{}"})
+    write(weak.path, mine := {"NOTES.txt": "mine", "1_Data/a.csv": "", "topics.model": "", "model_v1.npy": ""})
     good = train(PAIRS, **options, **QUICK)
     expected = vectors(good.path)
     again = train(PAIRS, **options, epochs=2, lr=2e-4)
@@ -288,7 +288,7 @@ def test_force_keeps_the_better_model_and_the_users_files(tiny_model, tmp_path):
 
 @pytest.mark.parametrize("renames", [1, 2])
 def test_a_kill_while_a_model_is_replaced_loses_nothing(tmp_path, renames):
-    old = {"m/modules.json": "old", "m/NOTES.txt": "mine", "m/2_Dense/config.json": ""}
+    old = {"m/modules.json": '[{"path": "2_Dense"}]', "m/NOTES.txt": "mine", "m/2_Dense/config.json": ""}
     write(tmp_path, old | {"m.partial/lock": "", "m.partial/model/modules.json": "new"})
     code = (
         "import os, sys; from pathlib import Path; from semsearch.training.folders import Folders\n"
