@@ -56,8 +56,8 @@ def index(
 ) -> None:
     """Make the index match each source: new, edited, renamed and deleted documents."""
     from semsearch.index.creation import is_index
+    from semsearch.index.plan import WithheldError, checked_sources, preview_new
     from semsearch.index.registry import Options
-    from semsearch.index.sync import WithheldError, checked_sources, preview_new
 
     sources, options = sources or [], Options(text, id, name, include, exclude)
     if watch and dry_run:

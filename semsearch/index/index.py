@@ -23,10 +23,11 @@ from semsearch.index.filters import refuse_unknown_fields
 from semsearch.index.hits import Hit, Limits
 from semsearch.index.info import Info, describe
 from semsearch.index.loader import ModelLoader
+from semsearch.index.plan import Plan, preview
 from semsearch.index.registry import Finder, Options, resolve_sources
 from semsearch.index.search import search, similar
 from semsearch.index.snapshots import Snapshot, Snapshots
-from semsearch.index.sync import Leave, Plan, SyncReport, preview
+from semsearch.index.sync import Leave, SyncReport
 from semsearch.index.watching import Watcher, reported
 from semsearch.index.writer import Writer, writing
 from semsearch.progress import progress_bar

@@ -1,11 +1,11 @@
-"""Work out the changes that make an index match a source."""
+"""Work out the changes that make an index match one source."""
 
 import os
 import sqlite3
 import time
 from collections import Counter
-from collections.abc import Collection, Generator, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Collection, Generator, Iterator
+from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
 from itertools import pairwise
@@ -15,9 +15,9 @@ from typing import NamedTuple
 
 from semsearch.errors import SemsearchError, first_line
 from semsearch.index import store
-from semsearch.index.database import FORMAT_VERSION, create_tables, stored_format
+from semsearch.index.database import FORMAT_VERSION, stored_format
 from semsearch.index.departures import Departures, holds_much_of
-from semsearch.index.registry import Options, Skipped, Source, known_sources, resolve_sources, same_place
+from semsearch.index.registry import Skipped, Source, known_sources, same_place
 from semsearch.index.store import Entry
 from semsearch.index.writer import Change, Delete, Note, Put
 from semsearch.parallel import spread
@@ -45,17 +45,6 @@ class SyncReport:
     skipped: list[Skipped] = field(default_factory=list)
 
 
-class WithheldError(SemsearchError):
-    """A sync has done all its other work, of which `report` tells, but has kept documents that it would remove."""
-
-    def __init__(self, message: str, report: SyncReport) -> None:
-        super().__init__(message)
-        self.report = report
-
-    def __reduce__(self) -> tuple[object, ...]:
-        return type(self), (str(self), self.report)
-
-
 class Leave(NamedTuple):
     """What a sync may do beyond the usual."""
 
@@ -81,70 +70,8 @@ class _Contents(NamedTuple):
     skipped: list[Skipped]
 
 
-_checked: ContextVar[dict[tuple[str, _File], _Contents]] = ContextVar("checked")
+checked_files: ContextVar[dict[tuple[str, _File], _Contents]] = ContextVar("checked")
 """The lone files that `checked_sources` has read, by their source's name."""
-
-
-class Plan:
-    """Making one checks all the sources, against the index and against each other."""
-
-    def __init__(self, db: sqlite3.Connection, sources: list[Source], leave: Leave) -> None:
-        self.report, self._refusals = SyncReport(), list[str]()
-        arrivals = Counter[int]() if db.execute("SELECT 1 FROM documents").fetchone() else None
-        self.syncs = syncs = [SourceSync(db, source, self.report, leave, arrivals) for source in sources]
-        read_anew = {sync.source.name for sync in syncs if sync.lone}  # These give up the ids that they lack now.
-        for sync in syncs:
-            sync.refuse_taken_ids(sync.ids, read_anew)
-        claims: dict[str, SourceSync] = {}
-        for sync in syncs if len(syncs) > 1 else ():
-            for id in sync.ids:
-                if (first := claims.setdefault(id, sync)) is not sync:
-                    raise SemsearchError(
-                        f"The id {id!r} is in both {first.source.location} and {sync.source.location}. "
-                        "Index them one at a time, each with a --name of its own."
-                    )
-
-    def steps(self) -> Iterator[Generator[Change, None, None]]:
-        """Each step is to be committed before the next is taken. Removals come last, when all moves are known."""
-        yield from (sync.changes() for sync in self.syncs)
-        yield from (sync.removals(self._refusals) for sync in self.syncs)
-
-    def outcome(self) -> SyncReport:
-        if self._refusals:
-            raise WithheldError(" ".join(self._refusals), self.report)
-        return self.report
-
-
-def preview(
-    db: sqlite3.Connection, sources: Sequence[str | os.PathLike[str]], options: Options, leave: Leave
-) -> SyncReport:
-    """Report what a sync would do, with nothing embedded or written."""
-    plan = Plan(db, resolve_sources(db, sources, options), leave)
-    for step in plan.steps():
-        for _ in step:
-            pass
-    return plan.outcome()
-
-
-def preview_new(sources: Sequence[str | os.PathLike[str]], options: Options) -> SyncReport:
-    """Report what a sync would do where there is no index yet."""
-    with closing(sqlite3.connect(":memory:")) as db:
-        create_tables(db)
-        return preview(db, sources, options, Leave())
-
-
-@contextmanager
-def checked_sources(sources: Sequence[str | os.PathLike[str]], options: Options) -> Iterator[None]:
-    """Raise what a first sync of these sources would be refused for. Inside, that sync need not read a table again."""
-    with closing(sqlite3.connect(":memory:")) as db:
-        create_tables(db)
-        syncs = Plan(db, resolve_sources(db, sources, options), Leave()).syncs
-    token = _checked.set({(sync.source.name, sync.stale[0]): sync.lone for sync in syncs if sync.lone})
-    del syncs
-    try:
-        yield
-    finally:
-        _checked.reset(token)
 
 
 class SourceSync:
@@ -179,7 +106,7 @@ class SourceSync:
         self.ids = {self._path(file.name): file.name for file in self.stale}
         """Those that are known before the sync begins, each with its file."""
         if self.stale and not self._is_folder:
-            self.lone = _checked.get({}).pop((source.name, self.stale[0]), None) or self._read(self.stale[0])
+            self.lone = checked_files.get({}).pop((source.name, self.stale[0]), None) or self._read(self.stale[0])
             if not (self.lone.entries or self._may_be_empty):
                 raise self._empty("has no text")
             self.ids = self.lone.ids

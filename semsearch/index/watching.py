@@ -15,8 +15,9 @@ from pathlib import Path
 
 from semsearch.errors import SemsearchError
 from semsearch.index.database import Database, StorageError
+from semsearch.index.plan import WithheldError
 from semsearch.index.registry import Finder, Source, known_sources
-from semsearch.index.sync import SyncReport, WithheldError
+from semsearch.index.sync import SyncReport
 from semsearch.sources.formats import is_supported
 from semsearch.sources.walk import walk
 
