@@ -1,16 +1,21 @@
 """What the benchmarks share."""
 
 import argparse
+import csv
 import json
 import multiprocessing
 import re
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
+
+from semsearch import SEARCH_MODEL, SENTENCE_MODEL
 
 MEASURED_COMMAND = [
     sys.executable,
@@ -20,15 +25,68 @@ MEASURED_COMMAND = [
 ]
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
-    arguments = argparse.ArgumentParser(description=description)
-    arguments.add_argument("data", type=Path, help="the data folder that docs/performance.md describes")
-    return arguments
+@dataclass(frozen=True)
+class Setup:
+    """A benchmark's arguments."""
+
+    data: Path
+    work: Path
+    scale: float
+    model: str | None
+    extra: argparse.Namespace
+
+    @property
+    def search_model(self) -> str:
+        return self.model or SEARCH_MODEL
+
+    @property
+    def sentence_model(self) -> str:
+        return self.model or SENTENCE_MODEL
+
+    def size(self, full: int, least: int = 40) -> int:
+        return max(least, round(full * self.scale))
+
+
+def run(
+    description: str | None, *parts: Callable[[Setup], None], optional: Sequence[Callable] = (), **extra: dict
+) -> None:
+    """Parse the command line, and run a benchmark's parts. Those that are `optional` run only if they are named."""
+    by_name, parser = (
+        {part.__name__: part for part in (*parts, *optional)},
+        argparse.ArgumentParser(description=description),
+    )
+    parser.add_argument(
+        "data", type=Path, nargs="?", default="data", help="the folder that docs/performance.md describes"
+    )
+    parser.add_argument("--only", choices=by_name, nargs="+", default=[part.__name__ for part in parts])
+    parser.add_argument("--scale", type=float, default=1, help="multiplies the size of every job")
+    parser.add_argument("--model", help="in place of the default models")
+    parser.add_argument("--work", type=Path, help="keep vectors, indexes and models in this folder, for the next run")
+    for name, options in extra.items():
+        parser.add_argument(f"--{name}", **options)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as scratch:
+        (work := arguments.work or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        for name in arguments.only:
+            by_name[name](Setup(arguments.data, work, arguments.scale, arguments.model, arguments))
+
+
+def read_rows(path: Path) -> list[dict]:
+    """Read a CSV file, or a TSV file without quoting."""
+    dialect = {"delimiter": "\t", "quoting": csv.QUOTE_NONE} if path.suffix == ".tsv" else {}
+    with path.open(encoding="utf-8", newline="") as file:
+        return list(csv.DictReader(file, **dialect))
 
 
 def read_jsonl(path: Path) -> list[dict]:
     with path.open(encoding="utf-8") as lines:
         return [json.loads(line) for line in lines]
+
+
+def timed(job: Callable, *arguments: object, **options: object) -> tuple[object, float]:
+    """Return a job's result, and how many milliseconds it took."""
+    started = time.perf_counter()
+    return job(*arguments, **options), 1000 * (time.perf_counter() - started)
 
 
 def median_seconds(jobs: Sequence[Callable[[], object]], rounds: int) -> list[float]:

@@ -1,14 +1,12 @@
 """What the first use of a broad filter adds to a search, beside fetching its rows from an indexed SQLite column."""
 
-import argparse
 import sqlite3
 import tempfile
-import time
 from datetime import datetime, timedelta
 
 import numpy as np
 
-from benchmarks.common import print_header, print_row
+from benchmarks.common import Setup, print_header, print_row, run, timed
 from semsearch import Document, Index
 
 FILTERS = [
@@ -20,16 +18,8 @@ FILTERS = [
 ]
 
 
-def milliseconds(job, *arguments, **options) -> float:
-    started = time.perf_counter()
-    job(*arguments, **options)
-    return 1000 * (time.perf_counter() - started)
-
-
-if __name__ == "__main__":
-    options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--passages", type=int, default=200_000)
-    count, rng = options.parse_args().passages, np.random.default_rng(0)
+def filters(setup: Setup) -> None:
+    count, rng = setup.size(200_000), np.random.default_rng(0)
     times = (datetime(2020, 1, 1) + timedelta(minutes=int(n)) for n in rng.integers(10**6, size=count))
     rows = [
         (f"{'docs' if n % 10 else 'mail'}/{n}", "en" if n % 5 else "de", round(rng.uniform(0, 1000), 2), f"{moment}")
@@ -47,9 +37,13 @@ if __name__ == "__main__":
         print_header("Filter", "passing", "SQLite, ms", "first use, ms", "ratio", "later searches, ms")
         for own, sql in FILTERS:
             cursor = db.execute(f"SELECT rowid FROM t WHERE {sql}")
-            theirs = milliseconds(cursor.fetchall)
+            theirs = timed(cursor.fetchall)[1]
             with Index.open(folder) as index:
                 index.search(vector=vectors[0])
-                first, later = (milliseconds(index.search, vector=vector, **own) for vector in vectors[1:3])
+                first, later = (timed(index.search, vector=vector, **own)[1] for vector in vectors[1:3])
             passing = db.execute(f"SELECT count(*) FROM t WHERE {sql}").fetchone()[0]
             print_row(*own.values(), passing, f"{theirs:.0f}", f"{first:.0f}", f"{theirs / first:.1f}x", f"{later:.1f}")
+
+
+if __name__ == "__main__":
+    run(__doc__, filters)

@@ -1,27 +1,17 @@
 """The gate's two errors on 500 to 2,000 rows: good models that it rejects, and noise that it lets through."""
 
-import multiprocessing
 import random
 import sys
 import tempfile
-from concurrent.futures import ProcessPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from benchmarks.common import parser, print_header, print_row
-from semsearch import train
-from semsearch.encoding import SEARCH_MODEL, SENTENCE_MODEL
-from semsearch.encoding.loading import load_encoder
-from semsearch.encoding.models import Model
-from semsearch.evaluation.columns import Hints
-from semsearch.evaluation.measures import measure
-from semsearch.evaluation.splits import open_data
-from semsearch.processes import CORES
-from semsearch.sources.tables import read_tables
-from semsearch.training.gate import mean_score
-from semsearch.training.learner import Learner
+from sentence_transformers import SentenceTransformer
+from sklearn.metrics import average_precision_score
 
-BASES = {"quora": SENTENCE_MODEL, "triplets/paws": SEARCH_MODEL}
+from benchmarks.common import Setup, print_header, print_row, read_rows, run
+from semsearch import train
+
 CASES = [
     ("quora", "true", 2000),
     ("quora", "true", 1000),
@@ -35,15 +25,20 @@ CASES = [
 
 @cache
 def test_score(folder: Path, model: str | Path) -> float:
-    """In torch, which spares each model an export."""
-    learner = Learner(str(model), load_encoder(str(model), Model.resolve(model).files(), False))
-    return mean_score([measure(learner, open_data([folder], Hints())[0].read("test"))])
+    """Average precision on labelled pairs, or accuracy on triplets, computed without semsearch."""
+    rows, encoder = read_rows(folder / "test.csv"), SentenceTransformer(str(model), model_kwargs={"dtype": "float32"})
+    names = ("sentence1", "sentence2") if "label" in rows[0] else ("anchor", "positive", "negative")
+    first, *others = (encoder.encode([row[name] for row in rows], normalize_embeddings=True) for name in names)
+    cosines = [(first * other).sum(axis=1) for other in others]
+    if "label" in rows[0]:
+        return average_precision_score([int(row["label"]) for row in rows], cosines[0])
+    return (cosines[0] > cosines[1]).mean()
 
 
 def trial(folder: Path, base: str, labels: str, size: int, seed: int) -> tuple[bool, float]:
     """Train with default settings. Return whether the model was saved, and what it gains on the test split."""
     rng = random.Random(f"{size} {seed}")
-    rows = rng.sample(list(read_tables(folder / "train.csv")[0].rows), size)
+    rows = rng.sample(read_rows(folder / "train.csv"), size)
     if labels != "true":
         cells = [row["label"] for row in rows]
         cells = rng.sample(cells, size) if labels == "shuffled" else [str(1 - int(cell)) for cell in cells]
@@ -55,17 +50,14 @@ def trial(folder: Path, base: str, labels: str, size: int, seed: int) -> tuple[b
     return result.saved, gain
 
 
-if __name__ == "__main__":
-    options = parser(__doc__)
-    options.add_argument("--seeds", type=int, default=3)
-    arguments = options.parse_args()
+def gate(setup: Setup) -> None:
     print_header("Data", "Labels", "Rows", "Runs", "Saved", "Test gains, in points")
-    with ProcessPoolExecutor(CORES, multiprocessing.get_context("spawn")) as pool:
-        started = [
-            [pool.submit(trial, arguments.data / name, BASES[name], labels, size, seed) for name, labels, size in CASES]
-            for seed in range(arguments.seeds)
-        ]
-        for case, futures in zip(CASES, zip(*started, strict=True), strict=True):
-            found = [future.result() for future in futures]
-            gains = ", ".join(f"{100 * gain:.1f}{'' if saved else ' (rejected)'}" for saved, gain in found)
-            print_row(*case, len(found), sum(saved for saved, _ in found), gains if case[1] == "true" else "")
+    for name, labels, size in CASES:
+        base, size = setup.sentence_model if name == "quora" else setup.search_model, setup.size(size)
+        found = [trial(setup.data / name, base, labels, size, seed) for seed in range(setup.size(3, least=1))]
+        gains = ", ".join(f"{100 * gain:.1f}{'' if saved else ' (rejected)'}" for saved, gain in found)
+        print_row(name, labels, size, len(found), sum(saved for saved, _ in found), gains if labels == "true" else "")
+
+
+if __name__ == "__main__":
+    run(__doc__, gate)

@@ -6,11 +6,9 @@ With `--device cpu` and a small `--scale`, the same code runs as a test.
 import sqlite3
 import subprocess
 import sys
-import tempfile
 import time
 from functools import cached_property, partial
 from itertools import pairwise
-from pathlib import Path
 from statistics import median
 
 import faiss
@@ -20,9 +18,8 @@ from sentence_transformers import SentenceTransformer
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
 import semsearch
-from benchmarks.common import median_seconds, parser, print_header, print_row
+from benchmarks.common import Setup, median_seconds, print_header, print_row, run
 from benchmarks.corpora import passages, questions, write_table
-from semsearch.encoding import SEARCH_MODEL
 
 BATCH_SIZES = (128, 256, 512, 1024)
 EMBEDDING_SCRIPT = """
@@ -36,9 +33,9 @@ model.encode([json.loads(line)["text"] for line in open(table)], batch_size=int(
 
 
 class Benchmark:
-    def __init__(self, data: Path, work: Path, model: str, device: str, scale: float) -> None:
-        self.data, self.work, self.model, self.device, self.scale = data, work, model, device, scale
-        self.on_gpu = device == "cuda"
+    def __init__(self, setup: Setup) -> None:
+        self.data, self.work, self.model, self.size = setup.data, setup.work, setup.search_model, setup.size
+        self.device, self.on_gpu = setup.extra.device, setup.extra.device == "cuda"
 
     def encoding(self) -> None:
         ours = semsearch.Encoder(self.model, device=self.device)
@@ -170,26 +167,21 @@ class Benchmark:
             torch.cuda.synchronize()
         return median(a.elapsed_time(b) / 1000 if self.on_gpu else b - a for a, b in pairwise(marks))
 
-    def size(self, full: int) -> int:
-        return max(40, round(full * self.scale))
-
     def report(self, job: str, count: int, theirs: float, ours: float) -> None:
         print_row(job, f"{count / theirs:,.0f}", f"{count / ours:,.0f}", f"{theirs / ours:.2f}x")
 
 
-if __name__ == "__main__":
-    parts = ["encoding", "training", "searching", "indexing"]
-    options = parser(__doc__)
-    options.add_argument("--only", choices=parts, nargs="+", default=parts)
-    options.add_argument("--model", default=SEARCH_MODEL)
-    options.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    options.add_argument("--scale", type=float, default=1, help="multiplies the size of every job")
-    arguments = options.parse_args()
-    if arguments.device == "cuda" and not torch.cuda.is_available():
+def compare(setup: Setup) -> None:
+    if setup.extra.device == "cuda" and not torch.cuda.is_available():
         sys.exit("torch finds no GPU.")
     torch.backends.cuda.enable_cudnn_sdp(False)  # It slows the peer down on batches of ever new shapes.
-    print_header(torch.cuda.get_device_name() if arguments.device == "cuda" else "CPU", "peer", "semsearch", "ratio")
-    with tempfile.TemporaryDirectory() as scratch:
-        benchmark = Benchmark(arguments.data, Path(scratch), arguments.model, arguments.device, arguments.scale)
-        for name in arguments.only:
-            getattr(benchmark, name)()
+    benchmark = Benchmark(setup)
+    print_header(torch.cuda.get_device_name() if benchmark.on_gpu else "CPU", "peer", "semsearch", "ratio")
+    for name in setup.extra.jobs:
+        getattr(benchmark, name)()
+
+
+if __name__ == "__main__":
+    jobs = ["encoding", "training", "searching", "indexing"]
+    device = {"choices": ["cuda", "cpu"], "default": "cuda"}
+    run(__doc__, compare, device=device, jobs={"choices": jobs, "nargs": "+", "default": jobs})

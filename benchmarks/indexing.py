@@ -4,16 +4,13 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.common import in_own_process, median_seconds, parser, print_header, print_row, read_jsonl
+from benchmarks.common import Setup, in_own_process, median_seconds, print_header, print_row, read_jsonl, run
 from semsearch import Encoder, Index
-from semsearch.encoding import SEARCH_MODEL
 
-PASSAGES, FILES = 1200, 50_000
 PEER = """
 import json, sys, torch
 from sentence_transformers import SentenceTransformer
@@ -22,16 +19,20 @@ model.encode([json.loads(line)["text"] for line in open(sys.argv[2])])
 """
 
 
-def whole(data: Path, work: Path) -> None:
+def whole(setup: Setup) -> None:
     """Abstracts that the peer reads to their end, each of which is one passage."""
-    texts, encoder = [row["text"] for row in read_jsonl(data / "scifact" / "corpus.jsonl")], Encoder()
+    work, model, size = setup.work, setup.search_model, setup.size(1200)
+    texts, encoder = [row["text"] for row in read_jsonl(setup.data / "scifact" / "corpus.jsonl")], Encoder(model)
     short = [text for text, count in zip(texts, encoder.count_tokens(texts), strict=True) if count <= 300]
-    (table := work / "abstracts.jsonl").write_text("\n".join(json.dumps({"text": t}) for t in short[:PASSAGES]))
-    commands = ["-c", PEER, SEARCH_MODEL, table], ["-m", "semsearch", "index", table, "--index", work / "whole"]
+    (table := work / "abstracts.jsonl").write_text("\n".join(json.dumps({"text": t}) for t in short[:size]))
+    commands = (
+        ["-c", PEER, model, table],
+        ["-m", "semsearch", "index", table, "--index", work / "whole", "--model", model],
+    )
     jobs = [partial(subprocess.run, [sys.executable, *each], check=True, capture_output=True) for each in commands]
     theirs, ours = median_seconds(jobs, rounds=1)
     print_header("whole process", "only embedding, seconds", "`semsearch index`", "ratio")
-    print_row(f"{PASSAGES:,} passages", f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}x")
+    print_row(f"{size:,} passages", f"{theirs:.1f}", f"{ours:.1f}", f"{theirs / ours:.2f}x")
 
 
 def write_files(folder: Path, count: int) -> None:
@@ -41,34 +42,30 @@ def write_files(folder: Path, count: int) -> None:
         (parent / f"{number}.md").write_text(f"# Note {number % 100}\n\n" + "The board approved the minutes. " * 10)
 
 
-def first_sync(folder: Path, index: Path) -> None:
-    with Index.create(index) as opened:
+def first_sync(folder: Path, index: Path, model: str) -> None:
+    with Index.create(index, model) as opened:
         opened.sync(folder)
 
 
-def unchanged(data: Path, work: Path) -> None:
+def unchanged(setup: Setup) -> None:
+    work, most = setup.work, setup.size(50_000)
     print_header("first sync of", "peak GB")
-    for count in (FILES // 10, FILES):
+    for count in (most // 10, most):
         write_files(folder := work / f"files-{count}", count)
         time.sleep(2.1)  # A file that has only just changed is read again at the next sync.
-        print_row(f"{count:,} files", f"{in_own_process(first_sync, folder, work / f'index-{count}')[1]:.2f}")
+        _, peak = in_own_process(first_sync, folder, work / f"index-{count}", setup.search_model)
+        print_row(f"{count:,} files", f"{peak:.2f}")
 
     def walk() -> None:
         for parent, _, names in os.walk(folder):
             for name in names:
                 os.stat(os.path.join(parent, name))  # noqa: PTH116, PTH118 (pathlib would flatter the ratio)
 
-    with Index.open(work / f"index-{FILES}") as index:
+    with Index.open(work / f"index-{most}") as index:
         floor, ours = median_seconds([walk, index.sync], rounds=5)
     print_header("no change", "walk and stat, seconds", "sync", "ratio")
-    print_row(f"{FILES:,} files", floor, ours, f"{ours / floor:.2f}x")
+    print_row(f"{most:,} files", floor, ours, f"{ours / floor:.2f}x")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (whole, unchanged)}
-    options = parser(__doc__)
-    options.add_argument("--only", choices=parts)
-    arguments = options.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in [arguments.only] if arguments.only else parts:
-            parts[name](arguments.data, Path(scratch))
+    run(__doc__, whole, unchanged)

@@ -4,57 +4,48 @@ import json
 import shutil
 import subprocess
 import sys
-import tempfile
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import (
-    MEASURED_COMMAND,
-    median_seconds,
-    parser,
-    print_header,
-    print_row,
-    read_jsonl,
-    reported_peak,
-)
-from benchmarks.sentences import COUNT, sentences, vectors_file
+from benchmarks.common import Setup, median_seconds, print_header, print_row, read_jsonl, read_rows, reported_peak, run
+from benchmarks.corpora import blends, embedded, sentences
 from semsearch import Encoder
-from semsearch.encoding.unit import unit_rows
-from semsearch.index.binding import bind
-from semsearch.index.database import Database, transaction
-from semsearch.sources.tables import read_tables
 
-PLOT = Path(__file__).parent.parent / "docs" / "recall-latency.png"
-MILLION = 1_000_000
+ONE_QUERY = """
+import sys; from semsearch import Encoder, Index
+text, model, folder = sys.argv[1:]
+Index.open(folder).search(text, vector=Encoder(model).encode([text], "query")[0])
+print(open("/proc/self/status").read(), file=sys.stderr)
+"""
 KINDS = ("held-out sentences", "questions on other subjects")
 
 
 class Bench:
-    def __init__(self, data: Path, work: Path, peers: str) -> None:
-        self.work, self.peers = work, peers
-        self.texts, self.vectors = sentences(data), np.load(vectors_file(data, work))
+    def __init__(self, setup: Setup) -> None:
+        data, self.work, self.peers, self.texts = setup.data, setup.work, setup.extra.python, sentences(setup)
+        self.vectors = embedded(setup, "sentences", self.texts)
         questions = [
             row["text"]
             for start, language in enumerate(("en", "de", "es", "zh", "ru"))
             for row in read_jsonl(data / "xquad" / language / "queries.jsonl")[start::15]
         ]
-        count, encoder = len(questions), Encoder()
+        count, encoder = len(questions), Encoder(setup.search_model)
         self.queries = np.vstack([self.vectors[:count], encoder.encode(questions, "query")])
         # LanceDB would take quotes for a phrase, which its default index cannot search.
         self._save("queries", [text.replace('"', "") for text in (*self.texts[:count], *questions)], self.queries)
         # The sentences that became queries give their places to others.
-        self.texts[:count] = [row["sentence1"] for row in read_tables(data / "quora" / "dev.csv")[0].rows][:count]
+        self.texts[:count] = [row["sentence1"] for row in read_rows(data / "quora" / "dev.csv")][:count]
         self.vectors[:count] = encoder.encode(self.texts[:count])
 
     def corpus(self, size: int) -> np.ndarray:
         """At any size but the real one, a passage is one sentence and a second that is drawn at random."""
-        if size == COUNT:
+        if size == len(self.texts):
             return self._save("corpus", self.texts, self.vectors)
-        first, second = np.arange(size) % COUNT, np.random.default_rng(0).integers(COUNT, size=size)
+        vectors, first, second = blends(self.vectors, size)
         texts = [f"{self.texts[a]} {self.texts[b]}" for a, b in zip(first, second, strict=True)]
-        return self._save("corpus", texts, unit_rows(self.vectors[first] + 0.5 * self.vectors[second]))
+        return self._save("corpus", texts, vectors)
 
     def run(self, engine: str, vectors: np.ndarray) -> dict:
         """A hit is right if it is as close as the true tenth, as many sentences occur more than once."""
@@ -92,17 +83,19 @@ def report(engine: str, size: int, result: dict, ours: dict) -> None:
 
 def compare(bench: Bench, size: int, peers: list[str]) -> dict:
     vectors, results = bench.corpus(size), {}
-    for engine in ("semsearch", *peers):
+    columns = (f"{kind}: {column}" for kind in KINDS for column in ("recall at 10", "median ms"))
+    print_header("passages", "engine", "search", "seconds to load", *columns)
+    for engine in ("semsearch", *(peers if bench.peers else ())):
         results[engine] = bench.run(engine, vectors)
         report(engine, size, results[engine], results["semsearch"])
     return results
 
 
-def plot(results: dict) -> None:
+def plot(results: dict, size: int, path: Path) -> None:
     from matplotlib.figure import Figure
 
     figure = Figure(figsize=(9, 3.8), layout="constrained")
-    figure.suptitle(f"Dense search in {COUNT:,} sentences, with their text")
+    figure.suptitle(f"Dense search in {size:,} sentences, with their text")
     for half, axes in enumerate(figure.subplots(1, 2, sharex=True, sharey=True)):
         axes.set(title=KINDS[half], xscale="log", xlabel="median milliseconds a query", ylabel="recall at 10")
         for engine, result in results.items():
@@ -112,51 +105,27 @@ def plot(results: dict) -> None:
         axes.minorticks_off()
         axes.grid(alpha=0.3)
     axes.legend()
-    figure.savefig(PLOT, dpi=110)
+    figure.savefig(path, dpi=110)
 
 
-def give_model(folder: Path) -> None:
-    """The ready vectors are the search model's, so their index is told so, and then answers like any other."""
-    state = (database := Database(folder)).state()
-    bind(state, Encoder(), folder)
-    with database.connection() as db, transaction(db):
-        state.write(db)
-    database.close()
+def real(setup: Setup) -> None:
+    bench = Bench(setup)
+    results = compare(bench, len(bench.texts), ["chroma", "lancedb", "txtai"])
+    plot(results, len(bench.texts), setup.work / "recall-latency.png")
 
 
-def processes(bench: Bench) -> None:
-    bench.run("semsearch", bench.corpus(1000))
-    folders = [bench.work / f"semsearch-{size}" for size in (1000, MILLION)]
-    for folder in folders:
-        give_model(folder)
-    command = [*MEASURED_COMMAND, "query", "Who plays the guitar?", "--index"]
-    jobs = [
-        partial(subprocess.run, [*command, folder], check=True, capture_output=True, text=True) for folder in folders
-    ]
+def million(setup: Setup) -> None:
+    bench, sizes = Bench(setup), [setup.size(size) for size in (1000, 100_000, 1_000_000)]
+    for size in sizes:
+        compare(bench, size, ["lancedb"] * (size == sizes[-1]))
+    command = [sys.executable, "-c", ONE_QUERY, "Who plays the guitar?", setup.search_model]
+    commands = ([*command, setup.work / f"semsearch-{size}"] for size in sizes)
+    jobs = [partial(subprocess.run, each, check=True, capture_output=True, text=True) for each in commands]
     peaks = [reported_peak(job()) for job in jobs]
-    print_header("a whole `query` process", "seconds", "peak GB")
-    for size, seconds, peak in zip((1000, MILLION), median_seconds(jobs, rounds=5), peaks, strict=True):
+    print_header("a process that answers one query", "seconds", "peak GB")
+    for size, seconds, peak in zip(sizes, median_seconds(jobs, setup.size(5, least=1)), peaks, strict=True):
         print_row(f"{size:,}", f"{seconds:.2f}", f"{peak:.2f}")
 
 
 if __name__ == "__main__":
-    options = parser(__doc__)
-    options.add_argument("peers", help="a Python that has benchmarks/peers.txt installed")
-    options.add_argument("--only", choices=["real", "million"])
-    options.add_argument("--work", type=Path, help="keep the vectors in this folder, for the next run")
-    arguments = options.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        bench = Bench(arguments.data, arguments.work or Path(scratch), arguments.peers)
-        print_header(
-            "passages",
-            "engine",
-            "search",
-            "seconds to load",
-            *(f"{k}: {c}" for k in KINDS for c in ("recall at 10", "median ms")),
-        )
-        if arguments.only != "million":
-            plot(compare(bench, COUNT, ["chroma", "lancedb", "txtai"]))
-        if arguments.only != "real":
-            compare(bench, 100_000, [])
-            compare(bench, MILLION, ["lancedb"])
-            processes(bench)
+    run(__doc__, real, million, python={"help": "one that has benchmarks/peers.txt installed; without it, no peers"})

@@ -1,78 +1,53 @@
 """Retrieval quality with default settings: BEIR sets, questions across languages, and a check against MTEB."""
 
-import tempfile
-from dataclasses import replace
-from pathlib import Path
-
 import numpy as np
 
-from benchmarks.common import parser, print_header, print_row, read_jsonl
-from semsearch import Document, Index
-from semsearch.evaluation.beir import read_beir
-from semsearch.evaluation.ranking import ranking_metrics
-from semsearch.evaluation.retrieval import retrieval_metrics
+from benchmarks.common import Setup, print_header, print_row, read_jsonl, run
+from benchmarks.corpora import beir_index, judged_questions, ndcg, ndcgs, xquad_index, xquad_questions
 
-QUESTION_LANGUAGES = ["en", "de", "es", "zh", "ru", "hi", "ar", "th"]
+LANGUAGES = ["en", "de", "es", "zh", "ru", "hi", "ar", "th"]
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def ndcg(index, data, mode):
-    return retrieval_metrics(index, data, mode)["ndcg@10"]
-
-
-def beir(data: Path, work: Path) -> None:
+def beir(setup: Setup) -> None:
     print_header("nDCG@10", "keyword", "dense", "hybrid", "dense, float32", "hybrid, float32")
     for name in ("scifact", "cranfield", "cisi"):
-        retrieval, scores = read_beir(data / name, "test"), []
+        questions, scores = judged_questions(setup.data / name), []
         for precision, modes in (("auto", ["keyword", "dense", "hybrid"]), ("fp32", ["dense", "hybrid"])):
-            with Index.create(work / f"{name}-{precision}", precision=precision, exist_ok=True) as index:
-                index.sync(retrieval.corpus)
-                scores += [ndcg(index, retrieval, mode) for mode in modes]
+            with beir_index(setup, name, precision=precision) as index:
+                scores += [ndcgs(index, questions, mode).mean() for mode in modes]
         print_row(name, *scores)
 
 
-def xquad(data: Path, work: Path) -> None:
-    """Every third question served for tuning the fusion, and is left out."""
-    questions = []
-    for language in QUESTION_LANGUAGES:
-        every = read_beir(data / "xquad" / language, "test")
-        kept = {id: text for number, (id, text) in enumerate(every.queries.items()) if number % 3}
-        questions.append(replace(every, queries=kept))
-    print_header("XQuAD nDCG@10, questions in", *QUESTION_LANGUAGES)
+def xquad(setup: Setup) -> None:
+    questions = {language: xquad_questions(setup.data, language) for language in LANGUAGES}
+    print_header("XQuAD nDCG@10, questions in", *LANGUAGES)
     for languages in (["en"], ["en", "de", "zh"]):
-        corpora = [read_jsonl(data / "xquad" / language / "corpus.jsonl") for language in languages]
-        rows = [versions[number % len(languages)] for number, versions in enumerate(zip(*corpora, strict=True))]
-        with Index.create(work / f"xquad-{'-'.join(languages)}", exist_ok=True) as index:
-            index.add(Document(row["_id"], row["text"]) for row in rows)
+        with xquad_index(setup, languages) as index:
             for mode in ("dense", "hybrid"):
-                print_row(f"{' + '.join(languages)} paragraphs, {mode}", *(ndcg(index, q, mode) for q in questions))
+                scores = (ndcgs(index, own, mode).mean() for own in questions.values())
+                print_row(f"{' + '.join(languages)} paragraphs, {mode}", *scores)
+    scores = []
+    for language, own in questions.items():
+        with xquad_index(setup, [language]) as index:
+            scores.append(ndcgs(index, own, "keyword").mean())
+    print_row("paragraphs in the questions' language, keyword", *scores)
 
 
-def mteb(data: Path, work: Path) -> None:
+def mteb(setup: Setup) -> None:
     """MTEB cuts each abstract off at the model's 256 tokens. Doing the same checks the metric itself."""
     from sentence_transformers import SentenceTransformer
 
-    retrieval = read_beir(data / "scifact", "test")
+    questions, name = judged_questions(setup.data / "scifact"), setup.model or MINILM
     print_header("SciFact, all-MiniLM-L6-v2, dense", "nDCG@10")
-    with Index.create(work / "scifact-minilm", MINILM, exist_ok=True) as index:
-        index.sync(retrieval.corpus)
-        print_row("semsearch: every passage, int8", ndcg(index, retrieval, "dense"))
-    corpus, model = read_jsonl(retrieval.corpus), SentenceTransformer(MINILM)
+    with beir_index(setup, "scifact", name) as index:
+        print_row("semsearch: every passage, int8", ndcgs(index, questions, "dense").mean())
+    corpus, model = read_jsonl(setup.data / "scifact" / "corpus.jsonl"), SentenceTransformer(name)
     documents = model.encode([f"{row['title']} {row['text']}" for row in corpus], batch_size=8)
-    best = np.argsort(-model.encode(list(retrieval.queries.values())) @ documents.T)[:, :10]
-    scores = [
-        ranking_metrics([corpus[row]["_id"] for row in rows], retrieval.grades[id])["ndcg@10"]
-        for id, rows in zip(retrieval.queries, best, strict=True)
-    ]
+    best = np.argsort(-model.encode([text for text, _ in questions]) @ documents.T)[:, :10]
+    scores = [ndcg([corpus[row]["_id"] for row in rows], own) for (_, own), rows in zip(questions, best, strict=True)]
     print_row("sentence-transformers: first 256 tokens, float32", float(np.mean(scores)))
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (xquad, beir, mteb)}
-    options = parser(__doc__)
-    options.add_argument("--only", choices=parts)
-    options.add_argument("--work", type=Path, help="keep the indexes in this folder, for the next run")
-    arguments = options.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in [arguments.only] if arguments.only else parts:
-            parts[name](arguments.data, arguments.work or Path(scratch))
+    run(__doc__, xquad, beir, mteb)

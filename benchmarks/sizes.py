@@ -2,7 +2,6 @@
 
 import json
 import subprocess
-import sys
 import tempfile
 import time
 from io import BytesIO
@@ -11,7 +10,7 @@ from pathlib import Path
 import docx
 import xlsxwriter
 
-from benchmarks.common import MEASURED_COMMAND, print_header, print_row, reported_peak
+from benchmarks.common import MEASURED_COMMAND, Setup, print_header, print_row, reported_peak, run
 from tests.helpers import pdf_bytes
 
 SENTENCE = "The board approved the minutes of the last meeting, and postponed the motion on the ledger. "
@@ -47,15 +46,20 @@ FILES = {
 }
 
 
-def measure(name, megabytes):
+def measure(setup, name, size):
     with tempfile.TemporaryDirectory() as scratch:
-        (path := Path(scratch, name)).write_bytes(FILES[name](megabytes * 10**6 // len(PARAGRAPH)))
-        command, started = [*MEASURED_COMMAND, "index", path, "--index", Path(scratch, "index")], time.perf_counter()
+        (path := Path(scratch, name)).write_bytes(FILES[name](setup.size(size // len(PARAGRAPH), least=4)))
+        command = [*MEASURED_COMMAND, "index", path, "--index", Path(scratch, "index"), "--model", setup.search_model]
+        started = time.perf_counter()
         result = subprocess.run(command, check=True, capture_output=True, text=True)
         return f"{time.perf_counter() - started:.0f}", f"{reported_peak(result):.2f}"
 
 
-if __name__ == "__main__":
+def sizes(setup: Setup) -> None:
     print_header("file", "5 MB of text: seconds", "peak GB", "50 MB: seconds", "peak GB")
-    for name in sys.argv[1:] or FILES:
-        print_row(name, *measure(name, 5), *measure(name, 50))
+    for name in setup.extra.files:
+        print_row(name, *measure(setup, name, 5 * 10**6), *measure(setup, name, 50 * 10**6))
+
+
+if __name__ == "__main__":
+    run(__doc__, sizes, files={"choices": FILES, "nargs": "+", "default": FILES})

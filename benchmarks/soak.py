@@ -1,20 +1,17 @@
 """Kill a writer at random moments while others read, and check after each kill that nothing is lost."""
 
-import argparse
 import multiprocessing
 import random
-import tempfile
 import threading
 import time
 import traceback
 from collections import Counter
-from pathlib import Path
+from unittest.mock import patch
 
 from tqdm import tqdm
 
-from benchmarks.common import print_header, print_row
+from benchmarks.common import Setup, print_header, print_row, run
 from semsearch import Document, Index
-from semsearch.index import keywords, vector_writer
 
 JOBS = ("add", "sync", "remove", "rebuild", "change model")
 WORDS = (
@@ -28,7 +25,9 @@ PROCESSES.set_forkserver_preload([__name__, "faiss", "onnxruntime", "tokenizers"
 
 def write(path, job, argument, pipe):
     """The limits are lowered, so that a few hundred documents meet every layout and every kind of rebuild."""
-    vector_writer.EXACT_PASSAGES, vector_writer._TAIL, keywords._FEW_DELETED = 200, 40, 40
+    patch("semsearch.vectors.writer.EXACT_ROWS", 200).start()
+    patch("semsearch.index.derived.vectors._MOST_RECENT", 40).start()
+    patch("semsearch.index.derived.keywords._FEW_DELETED", 40).start()
     tqdm.set_lock(threading.RLock())  # Its usual lock is a semaphore, which a killed process would leave behind.
     with Index.open(path) as index:
         index.warm_up()  # So that the kills fall on the writing, and not on loading the model.
@@ -150,40 +149,35 @@ class Soak:
 
 def soak(work, models, kills, seed=0):
     """Return the finished run, and how many searches its readers made. Any fault is an AssertionError."""
-    run, stop = Soak(work, models, seed), PROCESSES.Event()
+    trial, stop = Soak(work, models, seed), PROCESSES.Event()
     pipes = [PROCESSES.Pipe() for _ in range(2)]
     for _, pipe in pipes:
-        PROCESSES.Process(target=read, args=(run.path, run.constant, stop, pipe), daemon=True).start()
+        PROCESSES.Process(target=read, args=(trial.path, trial.constant, stop, pipe), daemon=True).start()
         pipe.close()
     try:
         for job in JOBS:
-            run.run(job)
-        while (left := [job for job in JOBS if run.kills[job] < kills / len(JOBS)]) and not any(
+            trial.run(job)
+        while (left := [job for job in JOBS if trial.kills[job] < kills / len(JOBS)]) and not any(
             pipe.poll() for pipe, _ in pipes
         ):
-            run.run(run.rng.choice(left))
+            trial.run(trial.rng.choice(left))
     finally:
         stop.set()
     searches = [pipe.recv() for pipe, _ in pipes]
     assert all(isinstance(count, int) for count in searches), searches
-    return run, sum(searches)
+    return trial, sum(searches)
+
+
+def kills(setup: Setup) -> None:
+    from tests.helpers import build_tiny_model
+
+    models = [build_tiny_model(setup.work / f"model-{dense}", dense=dense) for dense in (True, False)]
+    trial, searches = soak(setup.work, models, setup.size(500, least=1), setup.extra.seed)
+    print_header("job", "kills", "of them, after a first commit")
+    for job in JOBS:
+        print_row(job, trial.kills[job], trial.midway[job])
+    print(f"\nNothing was lost, and the readers' {searches:,} searches were right.")
 
 
 if __name__ == "__main__":
-    import transformers
-
-    from tests.helpers import build_tiny_model
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    options = argparse.ArgumentParser(description=__doc__)
-    options.add_argument("--kills", type=int, default=500)
-    options.add_argument("--seed", type=int, default=0)
-    arguments = options.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        models = [build_tiny_model(Path(scratch, f"model-{dense}"), dense=dense) for dense in (True, False)]
-        run, searches = soak(Path(scratch), models, arguments.kills, arguments.seed)
-    print_header("job", "kills", "of them, after a first commit")
-    for job in JOBS:
-        print_row(job, run.kills[job], run.midway[job])
-    print(f"\nNothing was lost, and the readers' {searches:,} searches were right.")
+    run(__doc__, kills, seed={"type": int, "default": 0})

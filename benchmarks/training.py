@@ -1,30 +1,29 @@
 """What training with default settings gains, on test splits that training never saw."""
 
 import json
-import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.common import parser, print_header, print_row
-from semsearch import Index, evaluate, train
-from semsearch.encoding import SEARCH_MODEL, SENTENCE_MODEL
-from semsearch.evaluation.beir import read_beir
-from semsearch.evaluation.retrieval import retrieval_metrics
+from benchmarks.common import Setup, print_header, print_row, run
+from benchmarks.corpora import beir_index, judged_questions, ndcgs
+from semsearch import evaluate, train
 
 STS_LANGUAGES = ["de", "es", "fr", "it", "nl", "pl", "pt", "ru", "zh"]
 PERSIAN = ["tatoeba-manythings", "parsinlu-qqp-dev", "parsinlu-mizan-dev", "ntrex", "tico19"]
 
 
-def trained(work: Path, name: str, *data: Path) -> Path:
-    if not (work / name).exists():
+def trained(setup: Setup, name: str, *data: Path, **settings: float) -> Path:
+    """Return the trained model, or if the gate rejected it, say so and return the attempt."""
+    if not (path := setup.work / name).exists():
         started = time.perf_counter()
-        result = train(*data, out=work / name)
+        result = train(*data, out=path, model=setup.model, **settings)
         print_row(f"{name}: the gate's {result.metric}", result.before, result.after)
         print_row(f"{name}: minutes", "", f"{(time.perf_counter() - started) / 60:.0f}")
-        assert result.saved, result.reason
-    return work / name
+        print_row(f"{name}: verdict", "", result.reason or "saved")
+        path = result.path
+    return path
 
 
 def compare(name, metric, base, model, *data, **columns):
@@ -32,60 +31,70 @@ def compare(name, metric, base, model, *data, **columns):
     print_row(name, *map(float, scores))
 
 
-def scifact(data: Path, work: Path) -> None:
-    test, scores = read_beir(data / "scifact", "test"), []
-    for name, model in (("auto", SEARCH_MODEL), ("trained", trained(work, "scifact", data / "scifact"))):
-        with Index.create(work / f"scifact-{name}", model, exist_ok=True) as index:
-            index.sync(test.corpus)
-            scores.append([retrieval_metrics(index, test, mode)["ndcg@10"] for mode in ("dense", "hybrid")])
+def scifact(setup: Setup) -> None:
+    questions, scores = judged_questions(setup.data / "scifact"), []
+    for model in (setup.search_model, trained(setup, "scifact", setup.data / "scifact")):
+        with beir_index(setup, "scifact", model) as index:
+            scores.append([ndcgs(index, questions, mode).mean() for mode in ("dense", "hybrid")])
     for mode, both in zip(("dense", "hybrid"), zip(*scores, strict=True), strict=True):
         print_row(f"SciFact, {mode} nDCG@10", *both)
 
 
-def sts(data: Path, work: Path) -> None:
-    folders = [data / "stsb" / language for language in STS_LANGUAGES]
+def sts(setup: Setup) -> None:
+    folders = [setup.data / "stsb" / language for language in STS_LANGUAGES]
     compare(
-        "STS in nine languages, mean Spearman", "spearman", SENTENCE_MODEL, trained(work, "sts", *folders), *folders
+        "STS in nine languages, mean Spearman",
+        "spearman",
+        setup.sentence_model,
+        trained(setup, "sts", *folders, epochs=0.333),
+        *folders,
     )
 
 
-def persian(data: Path, work: Path) -> None:
-    model = trained(work, "persian", *(data / "parallel-en-fa" / f"{name}.tsv" for name in PERSIAN))
-    test = data / "tatoeba" / "eng-pes.tsv"
+def persian(setup: Setup) -> None:
+    model = trained(setup, "persian", *(setup.data / "parallel-en-fa" / f"{name}.tsv" for name in PERSIAN))
+    test = setup.data / "tatoeba" / "eng-pes.tsv"
     compare(
-        "Tatoeba, Persian to English, accuracy", "accuracy", SEARCH_MODEL, model, test, anchor="pes", positive="eng"
+        "Tatoeba, Persian to English, accuracy",
+        "accuracy",
+        setup.search_model,
+        model,
+        test,
+        anchor="pes",
+        positive="eng",
     )
-    compare("Tatoeba, English to Persian, accuracy", "accuracy", SEARCH_MODEL, model, test)
+    compare("Tatoeba, English to Persian, accuracy", "accuracy", setup.search_model, model, test)
 
 
-def triplets(data: Path, work: Path) -> None:
-    folder = data / "triplets"
-    model = trained(work, "triplets", folder / "paws", folder / "snli-cad")
+def triplets(setup: Setup) -> None:
+    folder = setup.data / "triplets"
+    model = trained(setup, "triplets", folder / "paws", folder / "snli-cad")
     for name in ("paws/test", "snli-cad/test", "semantoneg/test-negation", "semantoneg/test-antonym"):
-        compare(f"{name}, accuracy", "accuracy", SEARCH_MODEL, model, folder / f"{name}.csv")
-    compare("English STS, Spearman", "spearman", SEARCH_MODEL, model, data / "stsb" / "en")
+        compare(f"{name}, accuracy", "accuracy", setup.search_model, model, folder / f"{name}.csv")
+    compare("English STS, Spearman", "spearman", setup.search_model, model, setup.data / "stsb" / "en")
 
 
-def batches(data: Path, work: Path) -> None:
+def batches(setup: Setup) -> None:
     """On a GPU: the CPU's batch and precision, and then the GPU's defaults, for three epochs each."""
-    persian = [data / "parallel-en-fa" / f"{name}.tsv" for name in PERSIAN]
+    persian = [setup.data / "parallel-en-fa" / f"{name}.tsv" for name in PERSIAN]
     for name, sets, test, metric in (
-        ("Tatoeba, English to Persian", persian, data / "tatoeba" / "eng-pes.tsv", "accuracy"),
-        ("Quora", [data / "quora" / "train.csv"], data / "quora" / "test.csv", "average_precision"),
+        ("Tatoeba, English to Persian", persian, setup.data / "tatoeba" / "eng-pes.tsv", "accuracy"),
+        ("Quora", [setup.data / "quora" / "train.csv"], setup.data / "quora" / "test.csv", "average_precision"),
     ):
         for options in ({"batch_size": 32, "precision": "fp32"}, {}):
-            model = train(*sets, model=SEARCH_MODEL, out=work / "batches", force=True, epochs=3, **options).path
+            model = train(
+                *sets, model=setup.search_model, out=setup.work / "batches", force=True, epochs=3, **options
+            ).path
             settings = json.loads((model / "training.json").read_bytes())["settings"]
-            compare("{}, batch {batch_size} in {precision}".format(name, **settings), metric, SEARCH_MODEL, model, test)
+            compare(
+                "{}, batch {batch_size} in {precision}".format(name, **settings),
+                metric,
+                setup.search_model,
+                model,
+                test,
+            )
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (scifact, sts, persian, triplets)}
-    options = parser(__doc__)
-    options.add_argument("--only", choices=[*parts, "batches"])
-    options.add_argument("--work", type=Path, help="keep the models and indexes in this folder, for the next run")
-    arguments = options.parse_args()
     print_header("", "before", "after")
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in [arguments.only] if arguments.only else parts:
-            (parts | {"batches": batches})[name](arguments.data, arguments.work or Path(scratch))
+    run(__doc__, scifact, sts, persian, triplets, optional=[batches])

@@ -1,67 +1,57 @@
 """Index a folder and search it by meaning, in any language."""
 
 import logging
-import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from semsearch.errors import SemsearchError
 
 if TYPE_CHECKING:
-    from semsearch.encoding.encoder import Encoder
-    from semsearch.evaluation.evaluate import evaluate
-    from semsearch.index.hits import Hit
-    from semsearch.index.index import Index
-    from semsearch.mining.classes import classify
-    from semsearch.mining.duplicates import dedup
-    from semsearch.mining.groups import cluster
+    from semsearch.choices import SEARCH_MODEL, SENTENCE_MODEL
+    from semsearch.document import Document
+    from semsearch.encoding import Encoder, Model
+    from semsearch.evaluation.evaluate import Evaluation, evaluate
+    from semsearch.index import Contents, Hit, Index, Info, Skipped, SourceInfo, SyncReport, WithheldError
+    from semsearch.mining.align import align
+    from semsearch.mining.classify import Prediction, classify
+    from semsearch.mining.cluster import Member, cluster
+    from semsearch.mining.dedup import Decision, dedup
+    from semsearch.mining.embed import embed, similarity
+    from semsearch.mining.items import Pair
     from semsearch.mining.paraphrases import paraphrases
-    from semsearch.mining.translations import align
-    from semsearch.mining.vectors import embed, similarity
-    from semsearch.sources.document import Document
-    from semsearch.training.train import train
+    from semsearch.training.report.gate import Comparison
+    from semsearch.training.train import Training, train
 
 __all__ = [
-    "Document",
-    "Encoder",
-    "Hit",
-    "Index",
-    "SemsearchError",
-    "align",
-    "classify",
-    "cluster",
-    "dedup",
-    "embed",
-    "evaluate",
-    "paraphrases",
-    "similarity",
-    "train",
-]
+    "SEARCH_MODEL", "SENTENCE_MODEL", "Comparison", "Contents", "Decision", "Document", "Encoder", "Evaluation", "Hit",
+    "Index", "Info", "Member", "Model", "Pair", "Prediction", "SemsearchError", "Skipped", "SourceInfo", "SyncReport",
+    "Training", "WithheldError", "align", "classify", "cluster", "dedup", "embed", "evaluate", "paraphrases",
+    "similarity", "train",
+]  # fmt: skip
 
-# Both libraries report usage unless told otherwise before they are imported.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 logging.getLogger(__name__).addHandler(logging.NullHandler())
 
-_HOMES = {
-    "Document": "sources.document",
-    "Encoder": "encoding.encoder",
-    "Hit": "index.hits",
-    "Index": "index.index",
-    "evaluate": "evaluation.evaluate",
-    "train": "training.train",
-    "align": "mining.translations",
-    "paraphrases": "mining.paraphrases",
-    "dedup": "mining.duplicates",
-    "cluster": "mining.groups",
-    "classify": "mining.classes",
-    "similarity": "mining.vectors",
-    "embed": "mining.vectors",
+_EXPORTS = {
+    "choices": ["SEARCH_MODEL", "SENTENCE_MODEL"],
+    "document": ["Document"],
+    "encoding": ["Encoder", "Model"],
+    "evaluation.evaluate": ["Evaluation", "evaluate"],
+    "index": ["Contents", "Hit", "Index", "Info", "Skipped", "SourceInfo", "SyncReport", "WithheldError"],
+    "mining.align": ["align"],
+    "mining.classify": ["Prediction", "classify"],
+    "mining.cluster": ["Member", "cluster"],
+    "mining.dedup": ["Decision", "dedup"],
+    "mining.embed": ["embed", "similarity"],
+    "mining.items": ["Pair"],
+    "mining.paraphrases": ["paraphrases"],
+    "training.report.gate": ["Comparison"],
+    "training.train": ["Training", "train"],
 }
 
 
 def __getattr__(name: str) -> Any:
     """Import each export on first use, so that `import semsearch` costs nothing."""
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    for module, names in _EXPORTS.items():
+        if name in names:
+            return getattr(import_module(f"{__name__}.{module}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

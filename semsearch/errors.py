@@ -1,7 +1,8 @@
-"""Expected failures."""
+"""Expected failures, which the command line reports in one message."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 
 class SemsearchError(Exception):
@@ -16,10 +17,31 @@ def first_line(error: BaseException) -> str:
 
 @contextmanager
 def needing_extra(extra: str) -> Iterator[None]:
-    """Stand around the imports that only an extra brings."""
+    """Wrap the imports of an optional extra, so that a missing one gives an error that names the extra."""
     try:
         yield
     except ModuleNotFoundError as error:
         raise SemsearchError(
             f"This needs {error.name}, which comes with an extra: pip install 'semsearch[{extra}]'"
         ) from error
+
+
+class UnreadableError(SemsearchError):
+    """A file that gives no documents. In a folder it is skipped, and the reason is reported."""
+
+    def __init__(self, path: object, reason: str, may_pass: bool = False) -> None:
+        super().__init__(f"Cannot read {path}: {reason}.")
+        self._path, self.reason, self.may_pass = path, reason, may_pass
+        """Whether the same bytes might be read another time."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self._path), self.reason, self.may_pass)
+
+
+class NotATableError(UnreadableError):
+    """A file that is no table, but may still be a document, such as a JSON file of settings."""
+
+
+class NoDocumentError(SemsearchError):
+    def __init__(self, id: str) -> None:
+        super().__init__(f"No document has the id {id!r}. Search again, and use the id of a hit.")

@@ -6,9 +6,9 @@ import pytest
 from hypothesis import settings
 
 from semsearch import Index
-from semsearch.encoding.devices import torch_devices
+from semsearch.devices import torch_devices
 from semsearch.sources.formats import read_parts
-from semsearch.sources.rows import Columns
+from semsearch.sources.tables.rows import Columns
 from tests.helpers import HANDBOOK, MINILM, build_tiny_model, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)

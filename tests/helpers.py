@@ -118,7 +118,7 @@ def build_tiny_model(folder, pooling="mean", dense=True, seed=0):
     from sentence_transformers import SentenceTransformer
     from sentence_transformers.sentence_transformer.modules import Dense, Normalize, Pooling, Transformer
 
-    from semsearch.encoding.models import Model
+    from semsearch.encoding.models.identity import Model
 
     torch.manual_seed(seed)
     files = str(Model.resolve(MINILM).files())

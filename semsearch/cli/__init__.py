@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from semsearch.cli import evaluating, indexing, mining, searching, serving, training
+from semsearch.cli import indexing, mining, searching, serving, training
 from semsearch.cli.output import Notices, printable
 from semsearch.errors import SemsearchError, first_line
 
@@ -23,7 +23,7 @@ app.command()(searching.query)
 app.command()(indexing.remove)
 app.command()(indexing.info)
 app.command()(training.train)
-app.command("eval")(evaluating.evaluate)
+app.command("eval")(training.evaluate)
 app.command()(mining.paraphrases)
 app.command()(mining.dedup)
 app.command()(mining.align)

@@ -5,79 +5,62 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, replace
 from functools import partial
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 import semsearch
-from semsearch.cli.options import (
-    DEFAULT_INDEX,
-    DeviceOption,
-    IdOption,
-    IndexOption,
-    JsonOption,
-    PrecisionOption,
-    TextOption,
-    TrustOption,
-)
+from semsearch.cli.options import DEFAULT_INDEX, LOADING, TABLE_COLUMNS, IndexOption, JsonOption, with_options
 from semsearch.cli.output import counted, notice, print_columns, print_json
-
-if TYPE_CHECKING:
-    from semsearch.index.registry import Skipped
-    from semsearch.index.sync import SyncReport
 
 _SKIPS_SHOWN = 20
 
 
+@with_options(TABLE_COLUMNS, LOADING)
 def index(
     sources: Annotated[
         list[str] | None,
-        Argument(metavar="SOURCE", help="Folders, files or tables. With none, all that the index remembers."),
+        Argument(metavar="SOURCE", help="Folders, files or tables. By default, every source indexed before."),
     ] = None,
     model: Annotated[
         str | None,
-        Option(help="A Hugging Face name or a folder. Another than the index's embeds everything again."),
+        Option(help="A Hugging Face name or a folder. A different model embeds the whole index again."),
     ] = None,
-    text: TextOption = None,
-    id: IdOption = None,
-    name: Annotated[str | None, Option(help="The source's name, with which its ids begin.")] = None,
-    include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only such files. Repeatable.")] = None,
-    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Leave out such files. Repeatable.")] = None,
-    prune: Annotated[bool, Option("--prune", help="Remove what a source has lost, even if that is most.")] = False,
-    retry: Annotated[bool, Option("--retry", help="Read the skipped files again, though unchanged.")] = False,
+    name: Annotated[str | None, Option(help="A name for the source. Its ids begin with this.")] = None,
+    include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only matching files. Repeatable.")] = None,
+    exclude: Annotated[list[str] | None, Option(metavar="GLOB", help="Skip matching files. Repeatable.")] = None,
+    prune: Annotated[bool, Option("--prune", help="Remove missing documents, even if most are missing.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Read skipped files again, even if unchanged.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Report what would change, and write nothing.")] = False,
-    watch: Annotated[bool, Option("--watch", help="Stay, and sync again whenever a source changes.")] = False,
+    watch: Annotated[bool, Option("--watch", help="Keep running, and sync after each change.")] = False,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Dask scheduler's workers.")] = None,
     path: IndexOption = DEFAULT_INDEX,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Make the index match each source: new, edited, renamed and deleted documents."""
-    from semsearch.index.creation import is_index
-    from semsearch.index.plan import WithheldError, checked_sources, preview_new
-    from semsearch.index.registry import Options
+    from semsearch.index import SyncRequest, WithheldError, checked_sources, is_index, preview_first_sync
 
-    sources, options = sources or [], Options(text, id, name, include, exclude)
+    sources, text, id = sources or [], options.pop("text"), options.pop("id")
+    request = SyncRequest(sources, text, id, name, include, exclude, model, prune, retry, dry_run, scheduler)
     if watch and dry_run:
         raise BadParameter("Give either --watch or --dry-run.")
     is_new = bool(sources) and not is_index(path.expanduser())
     if is_new and dry_run:
-        _print_report(preview_new(sources, options), json, dry_run)
+        _print_report(preview_first_sync(request), json, dry_run)
         return
     open_index = partial(semsearch.Index.create, model=model, exist_ok=True) if is_new else semsearch.Index.open
     with (
         # A mistyped source should cost no download, and leave no empty index behind.
-        checked_sources(sources, options) if is_new else nullcontext(),
-        open_index(path, device=device, precision=precision, trust_remote_code=trust_remote_code) as opened,
+        checked_sources(request) if is_new else nullcontext(),
+        open_index(path, **options) as opened,
     ):
-        asked: dict[str, Any] = dict(asdict(options), model=model, scheduler=scheduler, prune=prune, retry=retry)
+        asked: dict[str, Any] = {key: value for key, value in asdict(request).items() if key != "sources"}
         if watch:
             _print_reports(opened.watch(*sources, **asked), json)
             return
         try:
-            _print_report(opened.sync(*sources, **asked, dry_run=dry_run), json, dry_run)
+            _print_report(opened.sync(*sources, **asked), json, dry_run)
         except WithheldError as error:
             _print_report(error.report, json, dry_run)
             raise
@@ -85,11 +68,11 @@ def index(
 
 def remove(
     ids: Annotated[
-        list[str] | None, Argument(metavar="ID", help="Documents that were added through the library.")
+        list[str] | None, Argument(metavar="ID", help="The ids of documents that were added through the library.")
     ] = None,
-    source: Annotated[str | None, Option(metavar="NAME", help="A whole source.")] = None,
+    source: Annotated[str | None, Option(metavar="NAME", help="Remove this whole source.")] = None,
     clear_marks: Annotated[
-        bool, Option("--clear-marks", help="Drop the marks on documents that are gone, with their text.")
+        bool, Option("--clear-marks", help="Also delete the marks on documents that are gone.")
     ] = False,
     path: IndexOption = DEFAULT_INDEX,
     json: JsonOption = False,
@@ -136,9 +119,9 @@ def info(
     )
 
 
-def _print_reports(reports: Iterable["SyncReport"], json: bool) -> None:
-    """A person is told of each skipped file once."""
-    told: set[Skipped] = set()
+def _print_reports(reports: Iterable["semsearch.SyncReport"], json: bool) -> None:
+    """Print the reports of a watch, naming each skipped file only once."""
+    told: set[semsearch.Skipped] = set()
     for number, report in enumerate(reports):
         news = [skipped for skipped in report.skipped if json or skipped not in told]
         told.update(news)
@@ -147,7 +130,7 @@ def _print_reports(reports: Iterable["SyncReport"], json: bool) -> None:
             notice("Watching for changes. Ctrl-C stops.")
 
 
-def _print_report(report: "SyncReport", json: bool, dry_run: bool = False) -> None:
+def _print_report(report: "semsearch.SyncReport", json: bool, dry_run: bool = False) -> None:
     if json:
         print_json(asdict(report))
     else:
@@ -158,9 +141,9 @@ def _print_report(report: "SyncReport", json: bool, dry_run: bool = False) -> No
     sys.stdout.flush()
 
 
-def _print_skipped(skipped: Sequence["Skipped"]) -> None:
-    """Files that could not be read come first: they matter more than a folder full of pictures."""
-    from semsearch.sources.formats import UNSUPPORTED
+def _print_skipped(skipped: Sequence["semsearch.Skipped"]) -> None:
+    """Name the skipped files, with unsupported kinds last, since a file that failed matters more."""
+    from semsearch.sources import UNSUPPORTED
 
     for each in sorted(skipped, key=lambda each: each.reason == UNSUPPORTED)[:_SKIPS_SHOWN]:
         notice(f"Skipped {each.path}: {each.reason}.")

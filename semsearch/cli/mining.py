@@ -3,82 +3,66 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, BadParameter, Context, Option
 
 import semsearch
-from semsearch.cli.options import (
-    DEFAULT_INDEX,
-    DeviceOption,
-    IdOption,
-    IndexOption,
-    JsonOption,
-    PrecisionOption,
-    TextOption,
-    TrustOption,
-)
+from semsearch.cli.options import DEFAULT_INDEX, LOADING, TABLE_COLUMNS, IndexOption, JsonOption, with_options
 from semsearch.cli.output import counted, notice, print_columns, print_json
-from semsearch.texts import shortened
-
-if TYPE_CHECKING:
-    from semsearch.mining.pairs import Pair
+from semsearch.sequences import shortened
 
 _SHOWN = 20
-_SOURCE = "A table, a text file with an item a line, or a folder."
+_SOURCE = "A table, a text file with one item a line, or a folder."
 
-Source = Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)]
+SourceArgument = Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)]
 SourceOrIndex = Annotated[str | None, Argument(metavar="SOURCE", help=f"{_SOURCE} By default, the index.")]
-Model = Annotated[str | None, Option(help="A Hugging Face name or a folder.")]
-Out = Annotated[str | None, Option(metavar="FILE", help="Write a table; its extension picks the format.")]
-Force = Annotated[bool, Option("--force", help="Replace output files that exist.")]
-Threshold = Annotated[float | None, Option(help="The least cosine. By default it fits the model.")]
-Calibrate = Annotated[str | None, Option(metavar="LABELLED", help="Choose the threshold from labelled pairs.")]
-MinPrecision = Annotated[float, Option(metavar="P", help="With --calibrate: the share of matches to be right.")]
+ModelOption = Annotated[str | None, Option(help="A Hugging Face name or a folder.")]
+OutOption = Annotated[str | None, Option(metavar="FILE", help="Write a table; its extension picks the format.")]
+ForceOption = Annotated[bool, Option("--force", help="Replace output files that exist.")]
+ThresholdOption = Annotated[float | None, Option(help="The lowest cosine for a match. The default suits the model.")]
+CalibrateOption = Annotated[str | None, Option(metavar="LABELLED", help="Choose the threshold from labelled pairs.")]
+MinPrecisionOption = Annotated[
+    float, Option(metavar="P", help="With --calibrate: the share of matches that must be right.")
+]
 
 
+@with_options(TABLE_COLUMNS, LOADING)
 def paraphrases(
     context: Context,
     source: SourceOrIndex = None,
-    threshold: Threshold = None,
-    calibrate: Calibrate = None,
-    min_precision: MinPrecision = 0.9,
-    max_pairs: Annotated[int, Option(help="List at most this many, and say so if there are more.")] = 1_000_000,
-    out: Out = None,
-    force: Force = False,
-    text: TextOption = None,
-    id: IdOption = None,
-    model: Model = None,
+    threshold: ThresholdOption = None,
+    calibrate: CalibrateOption = None,
+    min_precision: MinPrecisionOption = 0.9,
+    max_pairs: Annotated[int, Option(help="List at most this many pairs, and say if there are more.")] = 1_000_000,
+    out: OutOption = None,
+    force: ForceOption = False,
+    model: ModelOption = None,
     index: IndexOption = DEFAULT_INDEX,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """List the pairs of items that mean the same, across languages too."""
     _print_pairs(semsearch.paraphrases(**_arguments(context)), json, out)
 
 
+@with_options(TABLE_COLUMNS, LOADING)
 def dedup(
     context: Context,
     source: SourceOrIndex = None,
     against: Annotated[str | None, Option(metavar="SOURCE", help="Remove only what repeats this set.")] = None,
-    threshold: Threshold = None,
-    calibrate: Calibrate = None,
-    min_precision: MinPrecision = 0.9,
+    threshold: ThresholdOption = None,
+    calibrate: CalibrateOption = None,
+    min_precision: MinPrecisionOption = 0.9,
     translations: Annotated[bool, Option("--translations", help="Count a translation as a duplicate.")] = False,
     judge: Annotated[str | None, Option(metavar="MODEL", help="The entailment model that confirms removals.")] = None,
     out: Annotated[str | None, Option(metavar="FILE", help="Write the rows that stay: kept and review.")] = None,
     report: Annotated[str | None, Option(metavar="FILE", help="Write each pair found, with its reason.")] = None,
-    force: Force = False,
-    text: TextOption = None,
-    id: IdOption = None,
-    model: Model = None,
+    force: ForceOption = False,
+    model: ModelOption = None,
     index: IndexOption = DEFAULT_INDEX,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Find duplicates. A close pair that is not shown to say the same stays, for review."""
     decisions = semsearch.dedup(**_arguments(context))
@@ -93,40 +77,36 @@ def dedup(
     return None
 
 
+@with_options(TABLE_COLUMNS, LOADING)
 def align(
     context: Context,
     left: Annotated[str, Argument(metavar="LEFT", help=_SOURCE)],
-    right: Annotated[str, Argument(metavar="RIGHT", help="The same, in another language.")],
-    threshold: Annotated[float | None, Option(help="The least margin; by default 1.27.")] = None,
-    out: Out = None,
-    force: Force = False,
-    text: TextOption = None,
-    id: IdOption = None,
-    model: Model = None,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
+    right: Annotated[str, Argument(metavar="RIGHT", help="Another such source, in another language.")],
+    threshold: Annotated[float | None, Option(help="The lowest margin score for a pair. By default 1.27.")] = None,
+    out: OutOption = None,
+    force: ForceOption = False,
+    model: ModelOption = None,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
-    """Find the translations between two piles of sentences."""
+    """Find the translations between two sets of sentences."""
     _print_pairs(semsearch.align(**_arguments(context)), json, out)
 
 
+@with_options(TABLE_COLUMNS, LOADING)
 def cluster(
     context: Context,
     source: SourceOrIndex = None,
-    clusters: Annotated[int | None, Option(metavar="N", help="How many; by default, what fits best.")] = None,
-    out: Out = None,
+    clusters: Annotated[
+        int | None, Option(metavar="N", help="How many. By default, the number that fits best.")
+    ] = None,
+    out: OutOption = None,
     plot: Annotated[str | None, Option(metavar="FILE", help="Draw a map: PNG, SVG or PDF.")] = None,
-    force: Force = False,
-    text: TextOption = None,
-    id: IdOption = None,
-    model: Model = None,
+    force: ForceOption = False,
+    model: ModelOption = None,
     index: IndexOption = DEFAULT_INDEX,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Group items by subject, and name each group."""
     members = semsearch.cluster(**_arguments(context))
@@ -139,20 +119,17 @@ def cluster(
         )
 
 
+@with_options(TABLE_COLUMNS, LOADING)
 def classify(
     context: Context,
-    source: Source,
+    source: SourceArgument,
     examples: Annotated[str, Option(metavar="TABLE", help="A few texts for each label.")],
     label: Annotated[str | None, Option(metavar="COL", help="The examples' label column.")] = None,
-    out: Out = None,
-    force: Force = False,
-    text: TextOption = None,
-    id: IdOption = None,
-    model: Model = None,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
+    out: OutOption = None,
+    force: ForceOption = False,
+    model: ModelOption = None,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Label items from a few examples, with no training."""
     predictions = semsearch.classify(**_arguments(context))
@@ -162,40 +139,36 @@ def classify(
         _print_rows([(p.id, p.label or "", f"{p.score:.3f}" if p.label else "") for p in predictions], bool(out))
 
 
+@with_options(LOADING)
 def similarity(
-    context: Context,
-    texts: Annotated[list[str], Argument(metavar="TEXT", help="The first is compared with each other.")],
-    model: Model = None,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
+    texts: Annotated[list[str], Argument(metavar="TEXT", help="The first text is compared with each of the others.")],
+    model: ModelOption = None,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Print the cosine between texts."""
     if len(texts) < 2:
         raise BadParameter("Give at least two texts.")
-    options = _arguments(context)
-    first, *others = options.pop("texts")
-    for other, score in zip(others, semsearch.similarity(first, others, **options), strict=True):
+    first, *others = texts
+    for other, score in zip(others, semsearch.similarity(first, others, model=model, **options), strict=True):
         if json:
             print_json({"left": first, "right": other, "score": score})
         else:
             print_columns([(f"{score:.3f}", shortened(other))])
 
 
+@with_options(TABLE_COLUMNS, LOADING)
 def embed(
     context: Context,
-    source: Source,
+    source: SourceArgument,
     out: Annotated[str, Option(metavar="FILE", help="A .npy array, or a .parquet table with every column.")],
-    role: Annotated[Literal["text", "query", "document"] | None, Option(help="Picks the model's prompt.")] = None,
-    force: Force = False,
-    text: TextOption = None,
-    id: IdOption = None,
-    model: Model = None,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
+    role: Annotated[
+        Literal["text", "query", "document"] | None, Option(help="Which of the model's prompts to use.")
+    ] = None,
+    force: ForceOption = False,
+    model: ModelOption = None,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Write a unit vector for each item, in order."""
     count, dimension = semsearch.embed(**_arguments(context)).shape
@@ -206,7 +179,7 @@ def embed(
 
 
 def _arguments(context: Context) -> dict[str, Any]:
-    """A command's options are its function's arguments, by the same names."""
+    """Return a command's options as its function's arguments, which have the same names."""
     arguments = {name: value for name, value in context.params.items() if name not in ("json", "index")}
     if "index" in context.params and arguments["source"] is None:
         arguments["source"] = context.with_resource(semsearch.Index.open(context.params["index"]))
@@ -218,7 +191,7 @@ def _print_all(results: Sequence[Any]) -> None:
         print_json(asdict(result))
 
 
-def _print_pairs(pairs: Sequence["Pair"], json: bool, out: str | None) -> None:
+def _print_pairs(pairs: Sequence["semsearch.Pair"], json: bool, out: str | None) -> None:
     if json:
         _print_all(pairs)
     else:
@@ -229,7 +202,7 @@ def _print_pairs(pairs: Sequence["Pair"], json: bool, out: str | None) -> None:
 
 
 def _print_rows(rows: Sequence[Sequence[object]], is_written: bool) -> None:
-    """What has been written to a file is only sampled."""
+    """Print rows: all of them, or only the first few if they were also written to a file."""
     print_columns(rows[:_SHOWN] if is_written else rows)
     if is_written and len(rows) > _SHOWN:
         print(f"... and {len(rows) - _SHOWN:,} more.")

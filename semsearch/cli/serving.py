@@ -1,40 +1,35 @@
 """The commands that keep an index open for others."""
 
 import os
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
 import semsearch
-from semsearch.cli.options import DEFAULT_INDEX, DeviceOption, IndexOption, PrecisionOption, TrustOption
+from semsearch.cli.options import DEFAULT_INDEX, LOADING, IndexOption, with_options
 
 
+@with_options(LOADING)
 def serve(
-    host: Annotated[str, Option(help="Any but a loopback address needs a token in SEMSEARCH_TOKEN.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = 8000,
+    host: Annotated[str, Option(help="The address to listen on. All but loopback need SEMSEARCH_TOKEN.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="The port to listen on; 0 picks a free one.")] = 8000,
     allow_host: Annotated[
-        list[str] | None, Option(metavar="NAME", help="Another name under which it is reached. Repeatable.")
+        list[str] | None, Option(metavar="NAME", help="Another host name that the server answers to. Repeatable.")
     ] = None,
     path: IndexOption = DEFAULT_INDEX,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
+    **options: Any,
 ) -> None:
     """Serve a search page and an HTTP API."""
-    from semsearch.server import web
+    from semsearch.server.web import serve_http
 
-    with semsearch.Index.open(path, device=device, precision=precision, trust_remote_code=trust_remote_code) as index:
-        web.serve(index, host, port, os.environ.get("SEMSEARCH_TOKEN"), allow_host or ())
+    with semsearch.Index.open(path, **options) as index:
+        serve_http(index, host, port, os.environ.get("SEMSEARCH_TOKEN"), allow_host or ())
 
 
-def mcp(
-    path: IndexOption = DEFAULT_INDEX,
-    device: DeviceOption = "auto",
-    precision: PrecisionOption = "auto",
-    trust_remote_code: TrustOption = False,
-) -> None:
+@with_options(LOADING)
+def mcp(path: IndexOption = DEFAULT_INDEX, **options: Any) -> None:
     """Let an assistant search the index, over MCP on stdin and stdout."""
-    from semsearch.server.tools import create_server
+    from semsearch.server.mcp_tools import create_server
 
-    with semsearch.Index.open(path, device=device, precision=precision, trust_remote_code=trust_remote_code) as index:
+    with semsearch.Index.open(path, **options) as index:
         create_server(index).run()

@@ -1,33 +1,21 @@
-"""The train command."""
+"""The `train` and `eval` commands."""
 
 import logging
 import os
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Context, Exit, Option
 
 import semsearch
-from semsearch.cli.options import (
-    AnchorOption,
-    DeviceOption,
-    JsonOption,
-    LabelOption,
-    NegativeOption,
-    PositiveLabelOption,
-    PositiveOption,
-    ScoreOption,
-    TrustOption,
-)
+from semsearch.choices import Distance, Loss, Mix, Pooling, TrainingPrecision
+from semsearch.cli.options import EXAMPLE_COLUMNS, LOADING, JsonOption, ModeOption, with_options
 from semsearch.cli.output import print_columns, print_json, printable
-from semsearch.training.choices import Distance, Loss, Mix, Pooling, Precision
-
-if TYPE_CHECKING:
-    from semsearch.training.train import Training
 
 REJECTED = 3
 
 
+@with_options(EXAMPLE_COLUMNS, LOADING)
 def train(
     context: Context,
     data: Annotated[
@@ -42,36 +30,41 @@ def train(
         Loss | None,
         Option(help="auto is cosent for scores, contrastive for labels, else mnrl."),
     ] = None,
-    epochs: Annotated[float | None, Option(help="By default one, or more for little data.")] = None,
+    epochs: Annotated[
+        float | None, Option(help="Passes over the data. By default one, or more if it is small.")
+    ] = None,
     batch_size: Annotated[
         int | None, Option(help="Rows in a batch, for each process; by default 32, or more on a GPU.")
     ] = None,
     lr: Annotated[float | None, Option(help="The peak learning rate.")] = None,
-    seed: Annotated[int | None, Option(help="By default 42.")] = None,
-    hard_negatives: Annotated[int | None, Option(metavar="N", help="Mine this many for each row.")] = None,
-    mix: Annotated[Mix | None, Option(help="How data sets share the steps.")] = None,
+    seed: Annotated[int | None, Option(help="The random seed. By default 42.")] = None,
+    hard_negatives: Annotated[
+        int | None, Option(metavar="N", help="Find this many hard negatives for each row.")
+    ] = None,
+    mix: Annotated[Mix | None, Option(help="Draw batches by the size of each data set, or in turn.")] = None,
     max_rows: Annotated[int | None, Option(help="Use a sample of each data set, for a quick try.")] = None,
     max_tokens: Annotated[int | None, Option(help="How much of a text the trained model reads at once.")] = None,
     pooling: Annotated[Pooling | None, Option(help="Replace the base's pooling.")] = None,
     dense: Annotated[int | None, Option(metavar="WIDTH", help="Add a Dense layer with Tanh.")] = None,
-    embedding_lr: Annotated[float | None, Option(help="The rate for word embeddings; 0 freezes them.")] = None,
-    dropout: Annotated[bool | None, Option("--dropout/--no-dropout", help="Off by default.")] = None,
-    weight_decay: Annotated[float | None, Option(help="By default 0.")] = None,
-    scale: Annotated[float | None, Option(help="For mnrl and cosent; by default it fits the base.")] = None,
-    margin: Annotated[float | None, Option(help="For triplet and contrastive; by default it fits the base.")] = None,
-    distance: Annotated[Distance | None, Option(help="What the margin measures.")] = None,
-    anchor: AnchorOption = None,
-    positive: PositiveOption = None,
-    negative: NegativeOption = None,
-    score: ScoreOption = None,
-    label: LabelOption = None,
-    positive_label: PositiveLabelOption = None,
+    embedding_lr: Annotated[float | None, Option(help="The learning rate for word embeddings; 0 freezes them.")] = None,
+    dropout: Annotated[
+        bool | None, Option("--dropout/--no-dropout", help="Train with dropout. Off by default.")
+    ] = None,
+    weight_decay: Annotated[float | None, Option(help="AdamW's weight decay. By default 0.")] = None,
+    scale: Annotated[
+        float | None, Option(help="Multiplies cosines in mnrl and cosent. The default suits the base.")
+    ] = None,
+    margin: Annotated[
+        float | None, Option(help="The margin of triplet and contrastive. The default suits the base.")
+    ] = None,
+    distance: Annotated[Distance | None, Option(help="The distance in which the margin is measured.")] = None,
     resume: Annotated[bool, Option("--resume", help="Continue this command's interrupted run.")] = False,
     force: Annotated[bool, Option("--force", help="Replace the model in --out, if the new one is better.")] = False,
-    device: DeviceOption = "auto",
-    precision: Annotated[Precision | None, Option(help="auto is fp32 on the CPU, and suits a GPU's card.")] = None,
-    trust_remote_code: TrustOption = False,
+    precision: Annotated[
+        TrainingPrecision | None, Option(help="auto is fp32 on the CPU, and bf16 or fp16 on a GPU.")
+    ] = None,
     json: JsonOption = False,
+    **options: Any,
 ) -> None:
     """Adapt an encoder to your examples, and keep it only if it is better. Exits with 3 if it is not."""
     if not (config or (data and out)):
@@ -86,8 +79,8 @@ def train(
             raise Exit(REJECTED)
 
 
-def _print_verdict(result: "Training") -> None:
-    from semsearch.training.gate import Comparison, comparison_table
+def _print_verdict(result: "semsearch.Training") -> None:
+    from semsearch.training import Comparison, comparison_table
 
     mean = Comparison("mean", result.metric, result.before, result.after, result.interval)
     print_columns(comparison_table(result.results, mean))
@@ -96,3 +89,27 @@ def _print_verdict(result: "Training") -> None:
         return
     doubt = "" if result.interval[0] > 0 else " The gain is likely, but too few examples were judged to be sure."
     print(printable(f"Saved in {result.path}.{doubt}"))
+
+
+@with_options(EXAMPLE_COLUMNS, LOADING)
+def evaluate(
+    data: Annotated[
+        list[str], Argument(metavar="DATA", help="Tables, BEIR folders, or folders with one table for each split.")
+    ],
+    model: Annotated[
+        list[str] | None, Option("--model", metavar="MODEL", help="A Hugging Face name or a folder. Repeatable.")
+    ] = None,
+    split: Annotated[str, Option(help="Which split of a folder to measure.")] = "test",
+    mode: ModeOption = "hybrid",
+    json: JsonOption = False,
+    **options: Any,
+) -> None:
+    """Measure models on labelled data."""
+    results = semsearch.evaluate(*data, model=model or (), split=split, mode=mode, **options)
+    if json:
+        for result in results:
+            print_json({"data": result.data, "model": result.model, **result.metrics})
+        return
+    metrics = list({name: None for result in results for name in result.metrics})
+    rows = [[r.data, r.model, *(f"{r.metrics[m]:.4f}" if m in r.metrics else "" for m in metrics)] for r in results]
+    print_columns([["data", "model", *metrics], *rows])

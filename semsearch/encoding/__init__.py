@@ -1,6 +1,9 @@
-"""Text to unit vectors, and reranking."""
+"""Turn texts into unit vectors, and score pairs of texts. Importing this does not import torch."""
 
-SEARCH_MODEL = "ibm-granite/granite-embedding-107m-multilingual"
-SENTENCE_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
-JUDGE_MODEL = "MoritzLaurer/mDeBERTa-v3-base-xnli-multilingual-nli-2mil7"
-RERANK_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+from semsearch.encoding.base import BaseEncoder, NotFiniteError, Outputs, Runtime, measure_spread, text_blocks
+from semsearch.encoding.encoder import Encoder
+from semsearch.encoding.models.cache import without_pickles
+from semsearch.encoding.models.folder import holds_model, module_folders, names_own_code
+from semsearch.encoding.models.identity import Model
+from semsearch.encoding.reranker import Reranker
+from semsearch.encoding.tokens import ID_BYTES, Tokenizer, Tokens

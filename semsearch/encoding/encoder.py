@@ -1,28 +1,27 @@
 """Turn texts into unit vectors."""
 
 import logging
-import os
 import sys
 from typing import Self
 
-from semsearch.encoding import SEARCH_MODEL
-from semsearch.encoding.choice import Runtimes
-from semsearch.encoding.devices import Device, Hardware, Precision
-from semsearch.encoding.models import Model
-from semsearch.encoding.runtime import Role, Runtime
+from semsearch.choices import SEARCH_MODEL, Device, Precision, Role
+from semsearch.devices import Hardware
+from semsearch.encoding.base import BaseEncoder, Runtime
+from semsearch.encoding.models.identity import Model
+from semsearch.encoding.runtimes.choice import Runtimes
 from semsearch.encoding.tokens import Tokenizer
-from semsearch.encoding.whole_texts import WholeTextEncoder
 from semsearch.errors import SemsearchError
+from semsearch.files import PathLike
 
 log = logging.getLogger(__name__)
 
 
-class Encoder(WholeTextEncoder):
+class Encoder(BaseEncoder):
     """A sentence-transformers or plain transformers model, on the fastest runtime that suits it."""
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | Model = SEARCH_MODEL,
+        model: PathLike | Model = SEARCH_MODEL,
         *,
         device: Device = "auto",
         precision: Precision = "auto",
@@ -41,7 +40,7 @@ class Encoder(WholeTextEncoder):
             )
 
     def beside_faiss(self) -> Self:
-        """Return this encoder, for use in a process that also loads FAISS."""
+        """Return this encoder, or raise if it cannot share a process with FAISS on this platform."""
         if sys.platform == "darwin" and self._runtimes.needs_torch():
             raise SemsearchError(
                 f"{self.name} runs only in torch, which on macOS crashes beside FAISS. Use another model, or embed in "

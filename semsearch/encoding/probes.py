@@ -1,4 +1,4 @@
-"""Varied texts on which each fast path is checked against the model's own, and the check itself."""
+"""Fixed sample texts: to check each fast path against the model's own output, and to measure a model's spread."""
 
 import numpy as np
 
@@ -31,8 +31,31 @@ AWKWARD = [
 
 _TOLERANCE = {"fp32": 0.002, "fp16": 0.03, "bf16": 0.15, "int8": 0.25}
 
+UNRELATED_SENTENCES = [
+    "How do I reset my password?",
+    "The train leaves in an hour.",
+    "What is the best way to learn Spanish?",
+    "A woman is slicing an onion.",
+    "Why do cats purr?",
+    "The company laid off many workers.",
+    "I would like my money back.",
+    "Heavy rain flooded the village.",
+    "How can I lose weight quickly?",
+    "My laptop will not turn on.",
+    "Children are playing in the park.",
+    "Which planet is the largest?",
+    "The museum is closed on holidays.",
+    "The team won the championship.",
+    "Where can I buy cheap flights?",
+    "Smoking causes lung cancer.",
+    "How do I sort a list in Python?",
+    "The senate passed the budget.",
+    "He plays the violin very well.",
+    "When will my order arrive?",
+]
+
 
 def agree(found: np.ndarray, expected: np.ndarray, precision: str) -> bool:
-    """Whether the error of some outputs is a small enough share of how much outputs differ between texts."""
+    """Whether outputs are close enough to the expected ones, relative to how much those differ from each other."""
     spread = np.linalg.norm(expected - expected.mean(axis=0))
     return found.shape == expected.shape and bool(np.linalg.norm(found - expected) <= _TOLERANCE[precision] * spread)

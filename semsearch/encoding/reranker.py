@@ -1,25 +1,22 @@
 """Score pairs of texts with a cross-encoder."""
 
-import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
-from semsearch.encoding.choice import Runtimes
-from semsearch.encoding.devices import Hardware
-from semsearch.encoding.models import Model
-from semsearch.encoding.runtime import in_order
+from semsearch.devices import Hardware
+from semsearch.encoding.base import BLOCK_CHARACTERS, in_order
+from semsearch.encoding.models.identity import Model
+from semsearch.encoding.runtimes.choice import Runtimes
 from semsearch.encoding.tokens import Tokens
-from semsearch.encoding.whole_texts import BLOCK_CHARACTERS
 from semsearch.errors import SemsearchError
-from semsearch.texts import in_groups
+from semsearch.files import PathLike
+from semsearch.sequences import in_groups
 
 
 class Reranker:
-    def __init__(
-        self, model: str | os.PathLike[str], hardware: Hardware | None = None, trust_remote_code: bool = False
-    ) -> None:
+    def __init__(self, model: PathLike, hardware: Hardware | None = None, trust_remote_code: bool = False) -> None:
         self._runtimes = Runtimes(Model.resolve(model), "reranker", hardware or Hardware(), trust_remote_code)
         self._tokenizer = self._runtimes.tokenizer.backend
         self._room = self._runtimes.prepared.max_tokens - self._tokenizer.num_special_tokens_to_add(is_pair=True)

@@ -36,7 +36,7 @@ class Tokens:
     rows: np.ndarray
     """Each text's place in its job."""
     texts: np.ndarray
-    """Without their prompt, for the few models that prepare their input in a way of their own."""
+    """The texts without their prompt, for the few models that must do their own preprocessing."""
     segments: np.ndarray | None = None
     """For pairs of texts: which of the two each id belongs to."""
 
@@ -148,7 +148,7 @@ class Tokenizer:
         return next((cut for cut in (at_white_space, before_spaces) if self._is_unchanged(probes, cut)), uncut)
 
     def _is_unchanged(self, texts: list[str], cut: Cut) -> bool:
-        """Compare the ids, and also the words that the model is handed: those hold for any vocabulary."""
+        """Whether cutting leaves the ids as they are, and also the pre-tokenised words, whatever the vocabulary."""
         normalizer, splitter = self.backend.normalizer, self.backend.pre_tokenizer
 
         def words(text: str) -> list[str]:
@@ -161,7 +161,7 @@ class Tokenizer:
         )
 
     def _uncached(self, words: list[str]) -> list[bytes]:
-        """Short words go in groups, as a result for each would cost more than tokenising it."""
+        """Tokenise new words. Short ones go in groups, as a result for each would cost more than tokenising it."""
         if sum(map(len, words)) > _SHORT_WORD * len(words):
             return self._plain(words)
         groups, found = [words[at : at + _WORDS_A_GROUP] for at in range(0, len(words), _WORDS_A_GROUP)], []
@@ -176,12 +176,12 @@ class Tokenizer:
 
 
 def at_white_space(text: str) -> list[str]:
-    """For WordPiece and SentencePiece, to which all white space is alike."""
+    """Cut a text for WordPiece and SentencePiece, which treat all white space alike."""
     return text.replace("\n", " ").split(" ")
 
 
 before_spaces: Cut = re.compile(r"(?= \S)(?<=\S)").split
-"""For byte-level BPE, in which a space is a part of the word after it."""
+"""Cuts a text for byte-level BPE, in which a space belongs to the word after it."""
 
 
 def uncut(text: str) -> list[str]:

@@ -1,1 +1,3 @@
-"""Data shapes and their metrics."""
+"""Measure models on labelled data."""
+
+from semsearch.evaluation.metrics import Measurement, mean_score, measure

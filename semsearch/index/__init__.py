@@ -1,1 +1,15 @@
-"""Chunking, the SQLite store, FAISS, keywords, sync and search."""
+"""The index: documents in SQLite, searched through FAISS and tantivy."""
+
+from semsearch.index.conditions import Where, named_fields, parse_filter
+from semsearch.index.derived.folder import is_index
+from semsearch.index.index import Index
+from semsearch.index.info import Contents, Info, SourceInfo
+from semsearch.index.marks import marked_model, save_mark
+from semsearch.index.search.hits import Hit, excerpt
+from semsearch.index.search.request import clean_query
+from semsearch.index.search.searcher import RERANKED
+from semsearch.index.store.database import StorageError
+from semsearch.index.store.sources import Skipped
+from semsearch.index.sync.plan import WithheldError, checked_sources, preview_first_sync
+from semsearch.index.sync.source_sync import SyncReport
+from semsearch.index.sync.sources import SyncRequest

@@ -9,10 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from semsearch.document import NESTING, valid_unicode
 from semsearch.errors import SemsearchError
-from semsearch.sources.document import valid_unicode
-from semsearch.sources.limits import NESTING
-from semsearch.texts import listed, shortened
+from semsearch.sequences import listed, shortened
 
 Where = Mapping[str, Any] | Sequence[str] | str
 """`{"year": {"$gte": 2025}}`, or conditions as the command line takes them: `["year>=2025"]`."""
@@ -28,7 +27,7 @@ _SECOND_CONDITION = re.compile(r"^[<>=]|(?:[\s,;|]|&&)\s*+[^\W\d][\w.]*+\s*+!?[<
 
 
 class Unquoted(str):
-    """A value from a condition's text, which may as well be a number. Any other string is text."""
+    """A value that was typed without quotes, and so may be a number or a date. Any other string is only text."""
 
     def __repr__(self) -> str:  # Filters are cached by theirs.
         return f"Unquoted({super().__repr__()})"
@@ -59,7 +58,7 @@ Filter = Condition | Glob | Not | Joined
 
 
 def parse_filter(where: Where | None, path: Paths | None = None) -> Joined | None:
-    """Return None if nothing is filtered."""
+    """Return the filter that `where` and `path` make together, or None if there is none."""
     parts = [*_parts(where, 0)] if where is not None else []
     globs = listed(path)
     if long := next((glob for glob in globs if len(glob) > _LONGEST_GLOB), None):

@@ -3,9 +3,12 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from semsearch.index.database import Database, stored_format
-from semsearch.index.registry import Skipped, known_sources
-from semsearch.index.state import State
+import numpy as np
+
+from semsearch.document import Document
+from semsearch.encoding import Model
+from semsearch.index import store
+from semsearch.index.store import Database, Skipped
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +20,8 @@ class SourceInfo:
 
 @dataclass(frozen=True, slots=True)
 class Info:
+    """What `semsearch info` shows."""
+
     path: str
     documents: int
     passages: int
@@ -25,7 +30,7 @@ class Info:
     dimension: int
     approximate: bool
     recall: float
-    """The share of the ten closest passages that a dense search finds, as measured when the index was built."""
+    """The share of the ten closest passages that a dense search found for test queries, when last tuned."""
     device: str
     """Where this machine would embed documents."""
     size: int
@@ -35,11 +40,9 @@ class Info:
     skipped: list[Skipped]
 
 
-def describe(database: Database, device: str) -> Info:
-    with database.connection() as db:
-        db.execute("BEGIN")
-        state, sources, format = State.read(db), known_sources(db), stored_format(db)
-        counts = dict(db.execute("SELECT source, count(*) FROM documents GROUP BY source"))
+def read_info(database: Database, device: str) -> Info:
+    with database.reading() as (db, state):
+        sources, format, counts = store.known_sources(db), store.stored_format(db), store.documents_by_source(db)
     size = 0
     for path in database.folder.rglob("*"):
         with suppress(FileNotFoundError):  # A writer may be tidying up.
@@ -51,11 +54,26 @@ def describe(database: Database, device: str) -> Info:
         model=state.model,
         revision=state.revision,
         dimension=state.dimension,
-        approximate=bool(state.vectors and state.vectors.probes),
-        recall=state.vectors.recall if state.vectors else 1.0,
+        approximate=bool(state.vector_files and state.vector_files.tuning),
+        recall=state.vector_files.recall if state.vector_files else 1.0,
         device=device,
         size=size,
         format=format,
         sources=[SourceInfo(source.name, source.location, counts.get(source.name, 0)) for source in sources],
         skipped=[skipped for source in sources for skipped in source.skipped],
     )
+
+
+@dataclass(frozen=True, slots=True)
+class Contents:
+    """Every document of an index, with one vector each."""
+
+    documents: list[Document]
+    vectors: np.ndarray
+    """The mean of each document's stored passage vectors, weighted by length."""
+    model: Model | None
+
+
+def read_contents(database: Database) -> Contents:
+    with database.reading() as (db, state):
+        return Contents(*store.documents_with_vectors(db, state.dimension), state.bound_model(database.folder))

@@ -2,20 +2,18 @@
 
 import json
 import os
-import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from semsearch.drafts import drafted
-from semsearch.encoding.models import Model
+from semsearch.encoding import Model
 from semsearch.errors import SemsearchError
-from semsearch.index.database import Database, storage_error
-from semsearch.index.store import find_documents
-from semsearch.sources.files import read_text
-from semsearch.sources.walk import FEEDBACK_SUFFIX, INDEX_FILE
+from semsearch.files import drafted
+from semsearch.index import store
+from semsearch.index.store import Connection, Database
+from semsearch.sources import FEEDBACK_SUFFIX, INDEX_FILE, read_text
 
 
 def feedback_file(index: Path) -> Path:
@@ -32,7 +30,7 @@ def marked_model(data: Iterable[object]) -> Model | None:
     return None
 
 
-def mark(index: Path, query: str, id: str, passage: str, is_right: bool | None) -> None:
+def save_mark(index: Path, query: str, id: str, passage: str, is_right: bool | None) -> None:
     """Replace any earlier mark of this passage for this query. None takes it back."""
     query = query.strip()
     with _editing(index) as lines:
@@ -42,27 +40,27 @@ def mark(index: Path, query: str, id: str, passage: str, is_right: bool | None) 
             lines.append(json.dumps(row | {"time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}, ensure_ascii=False))
 
 
-def count_orphans(index: Path, db: sqlite3.Connection) -> int:
+def count_orphans(index: Path, db: Connection) -> int:
     """Count the marks on ids that the index no longer has. A file that cannot be read has none."""
     with suppress(OSError, SemsearchError):
         return len(_orphans(_lines(feedback_file(index)), db))
     return 0
 
 
-def clear_orphans(index: Path, db: sqlite3.Connection) -> None:
-    """The mark on a passage stays if its document was only renamed."""
+def clear_orphans(index: Path, db: Connection) -> None:
+    """Drop the marks on documents that are gone. A mark stays if its passage is still in another document."""
     if feedback_file(index).exists():
         with _editing(index) as lines:
             gone = _orphans(lines, db)
-            for (text,) in db.execute("SELECT text FROM documents") if gone else ():
+            for text in store.document_texts(db) if gone else ():
                 gone = {line: passage for line, passage in gone.items() if passage not in text}
             lines[:] = (line for line in lines if line not in gone)
 
 
-def _orphans(lines: list[str], db: sqlite3.Connection) -> dict[str, str]:
-    """Return their lines, each with its passage."""
+def _orphans(lines: list[str], db: Connection) -> dict[str, str]:
+    """Return the lines of the marks on unknown ids, each with its passage."""
     rows = {line: row for line in lines if isinstance((row := _row(line)).get("id"), str)}
-    known = find_documents(db, (row["id"] for row in rows.values()))
+    known = store.find_documents(db, (row["id"] for row in rows.values()))
     return {line: str(row.get("positive", row.get("negative"))) for line, row in rows.items() if row["id"] not in known}
 
 
@@ -79,7 +77,7 @@ def _editing(index: Path) -> Iterator[list[str]]:
                 if path.exists():
                     draft.chmod(path.stat().st_mode)
     except OSError as error:
-        raise storage_error(path, error) from error
+        raise store.storage_error(path, error) from error
 
 
 def _lines(path: Path) -> list[str]:
@@ -87,7 +85,7 @@ def _lines(path: Path) -> list[str]:
 
 
 def _row(line: str) -> dict[str, Any]:
-    """A line that someone has written by hand stays as it is, whatever it holds."""
+    """Parse a line. One that is not a JSON object gives an empty row, and so is never changed."""
     try:
         row = json.loads(line)
     except ValueError:

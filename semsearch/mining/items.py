@@ -1,30 +1,51 @@
-"""The things to be compared: a table's rows, a text file's lines, or the documents of a folder or an index."""
+"""What mining compares: a table's rows, a text file's lines, or the documents of a folder or an index."""
 
 import logging
 import os
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from semsearch.encoding.models import Model
-from semsearch.index.creation import is_index
-from semsearch.index.index import Index
-from semsearch.sources.document import UnreadableError, valid_unicode
-from semsearch.sources.files import existing_path, read_text, suffix_of
-from semsearch.sources.formats import UNSUPPORTED, Part, is_marked_up, is_supported, read_parts
-from semsearch.sources.rows import Columns, Row, RowIds, table_rows
-from semsearch.sources.tables import HUB_PREFIX, TABLE_SUFFIXES, Data, Table, cell_text, read_tables, tables_in_memory
-from semsearch.sources.walk import clean_name, walk
-from semsearch.texts import first_few, listed
+from semsearch.document import valid_unicode
+from semsearch.encoding import Model
+from semsearch.errors import UnreadableError
+from semsearch.files import existing_path, suffix_of
+from semsearch.index import Index, is_index
+from semsearch.sequences import first_few, listed
+from semsearch.sources import (
+    HUB_PREFIX,
+    TABLE_SUFFIXES,
+    Columns,
+    Data,
+    Part,
+    Row,
+    RowIds,
+    Table,
+    Target,
+    cell_text,
+    clean_name,
+    is_marked_up,
+    list_folder,
+    read_files,
+    read_parts,
+    read_tables,
+    read_text,
+    table_rows,
+    tables_in_memory,
+    with_columns,
+    write_table,
+)
 
 log = logging.getLogger(__name__)
 
-Source = Data | Index
+ItemSource = Data | Index
+
+ROUNDING = 1e-6
 
 
 @dataclass(slots=True)
@@ -36,7 +57,7 @@ class Items:
     rows: list[Mapping[str, Any]] = field(default_factory=list)
     """Each item's columns, as they came."""
     others: list[dict[str, str]] = field(default_factory=list)
-    """Each item's filled cells besides its id and its main text, unless the user has said which columns count."""
+    """Each item's other filled cells, which `dedup` also compares. Empty if the user named the text columns."""
     vectors: np.ndarray | None = None
     model: Model | None = None
     """An index's stored vectors, and the model that made them."""
@@ -44,18 +65,18 @@ class Items:
     def add(
         self, id: str, text: str, row: Mapping[str, Any] | None = None, others: Mapping[str, Any] | None = None
     ) -> None:
-        self.others.append({name: own for name, cell in (others or {}).items() if (own := plain(cell_text(cell)))})
+        self.others.append({name: own for name, cell in (others or {}).items() if (own := exact_key(cell_text(cell)))})
         self.ids.append(valid_unicode(id))
         self.texts.append(valid_unicode(text).strip())
         self.rows.append({"id": id, "text": text} if row is None else row)
 
 
-def plain(text: str) -> str:
-    """Reduce a text to what tells it from an exact copy."""
+def exact_key(text: str) -> str:
+    """Return a key that is equal for exact copies, apart from spacing and Unicode form."""
     return " ".join(unicodedata.normalize("NFC", text).split())
 
 
-def read_items(source: Source, text: Sequence[str] | str | None = None, id: str | None = None) -> Items:
+def read_items(source: ItemSource, text: Sequence[str] | str | None = None, id: str | None = None) -> Items:
     columns = Columns(listed(text), id)
     if isinstance(source, Index):
         return _of_index(source, columns)
@@ -95,7 +116,7 @@ def _of_tables(name: str, prefix: str, tables: list[Table], columns: Columns) ->
 
 
 def _other_cells(rows: Sequence[Row | Part], columns: Columns) -> Iterable[Mapping[str, Any]]:
-    """Of several columns of text, the longest is the main one. A name or a title beside it must be equal."""
+    """Return each row's cells besides its main text. Of several text columns, the longest is the main one."""
     if columns.text:
         return [{}] * len(rows)
     texts = [{name: (row.cells or {}).get(name) for name in row.text_columns} for row in rows]
@@ -110,20 +131,16 @@ def _other_cells(rows: Sequence[Row | Part], columns: Columns) -> Iterable[Mappi
 
 
 def _of_folder(folder: Path, columns: Columns) -> Items:
-    items, listing = Items(str(folder)), walk(folder.resolve())
-    skipped = listing.refused | listing.unreadable
-    for name, entry in sorted(listing.files.items()):
-        id = f"{clean_name(Path(os.path.abspath(folder)).name)}/{name}"  # noqa: PTH100 (a link keeps its own name)
-        if not is_supported(entry.name):
-            skipped[name] = UNSUPPORTED
-            continue
+    items, (files, skipped, _) = Items(str(folder)), list_folder(folder)
+    prefix = clean_name(Path(os.path.abspath(folder)).name)  # noqa: PTH100 (a link keeps its own name)
+    for file, unread in read_files(files, columns):
         try:
-            parts = list(read_parts(Path(entry.path), Columns(columns.text)))
+            parts = list(unread)
         except UnreadableError as error:
-            skipped[name] = error.reason
+            skipped[file.name] = error.reason
             continue
         for part, others in zip(parts, _other_cells(parts, columns), strict=True):
-            items.add(id if part.row is None else f"{id}#{part.row}", part.extract.text, part.cells, others)
+            items.add(part.id_in(f"{prefix}/{file.name}"), part.extract.text, part.cells, others)
     for name, reason in sorted(skipped.items()):
         log.warning("Skipped %s: %s.", folder / name, reason)
     return items
@@ -138,3 +155,30 @@ def _of_index(index: Index, columns: Columns) -> Items:
             document.id, document.text, {**own, **document.metadata, **own}, {} if columns.text else document.metadata
         )
     return items
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    left_id: str
+    right_id: str
+    left: str
+    right: str
+    score: float
+
+
+def written_pairs(
+    ours: Items, theirs: Items, left: np.ndarray, right: np.ndarray, scores: np.ndarray, out: Target
+) -> list[Pair]:
+    found = list(zip(left.tolist(), right.tolist(), scores.astype(float).round(6).tolist(), strict=True))
+    pairs = [Pair(ours.ids[a], theirs.ids[b], ours.texts[a], theirs.texts[b], score) for a, b, score in found]
+    if out is not None:
+        others = [_other_columns(ours, a, "left") | _other_columns(theirs, b, "right") for a, b, _ in found]
+        rows = with_columns([asdict(pair) for pair in pairs], others)
+        write_table(out, rows, [field.name for field in fields(Pair)], is_report=True)
+    return pairs
+
+
+def _other_columns(items: Items, row: int, side: str) -> dict[str, object]:
+    return {
+        f"{side}_{name}": cell for name, cell in items.rows[row].items() if name != "id" or str(cell) != items.ids[row]
+    }

@@ -8,15 +8,11 @@ from typing import Unpack
 
 import numpy as np
 
-from semsearch.encoding import SENTENCE_MODEL
+from semsearch.choices import SENTENCE_MODEL
 from semsearch.errors import SemsearchError
-from semsearch.mining.items import Items, Source, read_items
-from semsearch.mining.output import TABLES, Target
-from semsearch.mining.pairs import ROUNDING, Pair, written_pairs
-from semsearch.mining.space import Options, Space, check_threshold
-from semsearch.mining.targets import check_targets
-from semsearch.mining.thresholds import calibrated, paraphrase_threshold
-from semsearch.sources.tables import Data
+from semsearch.mining.items import ROUNDING, Items, ItemSource, Pair, read_items, written_pairs
+from semsearch.mining.space import MiningOptions, VectorSpace, calibrated, check_threshold, paraphrase_threshold
+from semsearch.sources import TABLES, Data, Target, check_targets
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +20,7 @@ MAX_PAIRS = 1_000_000
 
 
 def paraphrases(
-    source: Source,
+    source: ItemSource,
     *,
     threshold: float | None = None,
     calibrate: Data | None = None,
@@ -32,7 +28,7 @@ def paraphrases(
     max_pairs: int = MAX_PAIRS,
     out: Target = None,
     force: bool = False,
-    **options: Unpack[Options],
+    **options: Unpack[MiningOptions],
 ) -> list[Pair]:
     """Return the pairs of items whose cosine reaches the threshold, best first, in any mix of languages."""
     check_threshold(threshold, calibrate)
@@ -41,7 +37,7 @@ def paraphrases(
     check_targets([(out, TABLES)], [source, calibrate], force)
     items = read_items(source, options.get("text"), options.get("id"))
     max_pairs = min(max_pairs, len(items.ids) ** 2)
-    space = Space(SENTENCE_MODEL, options, items)
+    space = VectorSpace(SENTENCE_MODEL, options, items)
     if threshold is None:
         threshold = (
             paraphrase_threshold(space.spread) if calibrate is None else calibrated(space, calibrate, min_precision)

@@ -1,6 +1,5 @@
 """Draw clusters on a map."""
 
-import os
 import warnings
 
 import numpy as np
@@ -8,13 +7,13 @@ from matplotlib import colormaps
 from matplotlib.figure import Figure
 from sklearn.manifold import TSNE
 
-from semsearch.drafts import drafted
+from semsearch.files import PathLike, drafted
 
 _MOST_POINTS = 2000
 _MOST_LABELS = 30
 
 
-def draw_map(target: str | os.PathLike[str], vectors: np.ndarray, numbers: np.ndarray, labels: list[str]) -> None:
+def draw_map(target: PathLike, vectors: np.ndarray, numbers: np.ndarray, labels: list[str]) -> None:
     """Place a sample of the items by t-SNE. Each cluster has its number on the map, and its label beside it."""
     sample = np.random.default_rng(0).permutation(len(vectors))[:_MOST_POINTS]
     places = np.column_stack([numbers[sample]] * 2)

@@ -1,46 +1,47 @@
-"""Put items into one model's vector space, and know what a cosine means there."""
+"""Embed items with one model, and choose the thresholds that suit that model."""
 
 import logging
-import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TypedDict
 
 import numpy as np
 
-from semsearch.encoding.devices import Device, Hardware, Precision, torch_devices
-from semsearch.encoding.encoder import Encoder
-from semsearch.encoding.runtime import Role
-from semsearch.encoding.yardstick import measure_spread
+from semsearch.choices import Device, Precision, Role
+from semsearch.devices import Hardware
+from semsearch.encoding import Encoder, measure_spread
 from semsearch.errors import SemsearchError
+from semsearch.files import PathLike
+from semsearch.mining.facts.claims import Judge
 from semsearch.mining.items import Items
-from semsearch.mining.judge import Judge
-from semsearch.mining.neighbours import Neighbours
+from semsearch.sources import ColumnHints, ColumnsError, Data, Examples, open_data
+from semsearch.vectors import Neighbours, neighbours_on
 
 log = logging.getLogger(__name__)
 
 _FEW = 1000
-_WORTH_A_GPU = 1e8  # Comparisons.
 _UNREADABLE = 0.2  # The share of unknown tokens from which a vector says little about its text.
 _INT8_SLACK = 0.02
 
+_FEWEST_PAIRS = 3
 
-class Options(TypedDict, total=False):
+
+class MiningOptions(TypedDict, total=False):
     """What every mining function takes."""
 
     text: Sequence[str] | str | None
     id: str | None
-    model: str | os.PathLike[str] | None
+    model: PathLike | None
     device: Device
     precision: Precision
     trust_remote_code: bool
 
 
-class Space:
-    """The model is the one asked for, else that of an index among the items, else the job's default."""
+class VectorSpace:
+    """The vectors of a mining job. Its model is the one asked for, else an input index's, else the default."""
 
-    def __init__(self, default_model: str, options: Options, *sets: Items) -> None:
-        if unknown := options.keys() - Options.__annotations__.keys():
+    def __init__(self, default_model: str, options: MiningOptions, *sets: Items) -> None:
+        if unknown := options.keys() - MiningOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
         self._options = options
         self._hardware = Hardware(options.get("device", "auto"), options.get("precision", "auto"))
@@ -65,16 +66,11 @@ class Space:
     def has_model(self) -> bool:
         return self._model is not None
 
-    def judge(self, model: str | os.PathLike[str]) -> Judge:
+    def judge(self, model: PathLike) -> Judge:
         return Judge(model, self._hardware, self._options.get("trust_remote_code", False))
 
     def neighbours(self, vectors: np.ndarray, queries: int | None = None) -> Neighbours:
-        comparisons = len(vectors) * (len(vectors) if queries is None else queries)
-        if comparisons <= _WORTH_A_GPU or Hardware(self._hardware.device).device_for(bulk=True) != "cuda":
-            return Neighbours(vectors, queries)
-        from semsearch.mining.gpu import GpuVectors
-
-        return Neighbours(vectors, queries, GpuVectors(vectors, torch_devices("cuda")[0]))
+        return neighbours_on(self._hardware.device, vectors, queries)
 
     def exact(self, texts: Sequence[str]) -> np.ndarray:
         return self.encoder.encode(texts, self.role, exact=True)
@@ -105,7 +101,7 @@ class Space:
         return vectors if len(places) == len(rows) else vectors[order]
 
     def sharpen(self, texts: Sequence[str], vectors: np.ndarray, threshold: float) -> None:
-        """Embed again, unquantised, the texts that have a neighbour near the threshold or above it."""
+        """Replace the int8 vectors of texts that have a neighbour near the threshold by float32 ones."""
         firsts = {text: row for row, text in reversed(list(enumerate(texts)))}
         is_int8 = self._hardware.precision == "auto" and self._hardware.device_for(bulk=True) == "cpu"
         if self._stored or not is_int8 or len(firsts) <= _FEW:
@@ -129,3 +125,54 @@ def check_threshold(threshold: float | None, calibrate: object) -> None:
         raise SemsearchError("--calibrate chooses the threshold. Give one of the two.")
     if threshold is not None and not -1 <= threshold <= 1:
         raise SemsearchError(f"The threshold is a cosine, from -1 to 1, and cannot be {threshold}.")
+
+
+def duplicate_threshold(spread: float) -> float:
+    return round(1 - 0.14 * spread, 3)
+
+
+def paraphrase_threshold(spread: float) -> float:
+    return round(1 - 0.17 * spread, 3)
+
+
+def review_threshold(spread: float) -> float:
+    """Return the cosine from which a pair that is not removed goes to review."""
+    return round(1 - 0.1 * spread, 3)
+
+
+def calibrated(
+    space: VectorSpace,
+    labelled: Data,
+    min_precision: float,
+    objections: Callable[[list[tuple[str, str]]], list[str | None]] = lambda pairs: [None] * len(pairs),
+) -> float:
+    """Return the lowest threshold at which the labelled pairs that would be matched are right often enough."""
+    if not 0 < min_precision <= 1:
+        raise SemsearchError(f"--min-precision is a share, above 0 and at most 1, and cannot be {min_precision}.")
+    try:
+        data = open_data([labelled], ColumnHints())[0].read("dev", "train")
+    except ColumnsError as error:
+        raise SemsearchError(
+            f"{error.cause}. --calibrate takes sentence1, sentence2, and a label of 1 or 0."
+        ) from error
+    if not (isinstance(data, Examples) and data.shape == "labelled pairs"):
+        raise SemsearchError(f"--calibrate needs two texts and a label in each row, and {data.name} has no label.")
+    reasons = objections([(row.anchor, row.partner) for row in data.rows])
+    rows = [row for row, reason in zip(data.rows, reasons, strict=True) if not reason]
+    cosines = np.sum(space.exact([row.anchor for row in rows]) * space.exact([row.partner for row in rows]), axis=1)
+    order = np.argsort(-cosines)
+    right, taken = np.cumsum([rows[place].value for place in order]), np.arange(1, len(rows) + 1)
+    is_cut = (taken >= _FEWEST_PAIRS) & (np.diff(cosines[order], append=-2) < -2e-6)  # Not between equal cosines.
+    precision = np.where(is_cut, right / taken, 0)
+    if not (good := np.flatnonzero(precision >= min_precision)).size:
+        raise SemsearchError(
+            f"No threshold gives a precision of {min_precision:g} on {data.name}; the best is "
+            f"{precision.max(initial=0):.2f}. Lower --min-precision, label more pairs, or train a model on them."
+        )
+    last = good[np.argmax(right[good])]  # Going lower without finding more only adds mistakes.
+    threshold = min(1.0, float(cosines[order[last]]) - 1e-6)
+    recall = right[last] / sum(row.value for row in data.rows)
+    log.info(
+        "On %s, the threshold %.4f has precision %.2f and recall %.2f.", data.name, threshold, precision[last], recall
+    )
+    return threshold

@@ -14,20 +14,25 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
-from semsearch.errors import SemsearchError
-from semsearch.index import marks
-from semsearch.index.asking import clean_query
-from semsearch.index.conditions import Where
-from semsearch.index.database import StorageError
-from semsearch.index.excerpts import excerpt
-from semsearch.index.hits import Hit
-from semsearch.index.index import Index
-from semsearch.index.info import Info
-from semsearch.index.library import NoDocumentError
+from semsearch.errors import NoDocumentError, SemsearchError
+from semsearch.index import Hit, Index, Info, StorageError, Where, clean_query, excerpt, save_mark
 from semsearch.processes import CORES
-from semsearch.server import documents
-from semsearch.server.guard import Access, Guard
-from semsearch.server.messages import Batch, Failure, Hits, Mark, Offset, Results, Search, Similar
+from semsearch.server.access import Access, AccessMiddleware
+from semsearch.server.messages import (
+    MOST_LENGTH,
+    USUAL_LENGTH,
+    BatchSearch,
+    Failure,
+    Hits,
+    Mark,
+    Offset,
+    Results,
+    Search,
+    Similar,
+    Stretch,
+    find_document,
+    read_stretch,
+)
 
 _PAGE = {
     "/": ("index.html", "text/html"),
@@ -46,7 +51,7 @@ def create_app(index: Index, access: Access) -> FastAPI:
         telemetry={"tracing": False, "metrics": False, "logs": False, "auto_configure": False},
         exception_handlers=dict.fromkeys([SemsearchError, RequestValidationError, HTTPException], _failure),
     )
-    app.add_middleware(Guard, access)
+    app.add_middleware(AccessMiddleware, access)
     token = [Depends(HTTPBearer(auto_error=False))] if access.token else []  # For the description; the guard checks it.
     app.include_router(_api(index), prefix="/api", dependencies=token, responses={"4XX": {"model": Failure}})
     for address, (name, kind) in _PAGE.items():
@@ -73,7 +78,7 @@ def _api(index: Index) -> APIRouter:
         return await answer(lambda: _hits(index.search(asked.q, **options), highlighted), asked.where)
 
     @api.post("/search", response_model=Results)
-    async def search_many(asked: Batch) -> Response:
+    async def search_many(asked: BatchSearch) -> Response:
         """Return the hits of each query, in order."""
         search = partial(index.search_many, asked.queries, **asked.model_dump(exclude={"queries"}))
         return await answer(lambda: {"results": list(map(_hits, search()))}, asked.where)
@@ -84,14 +89,14 @@ def _api(index: Index) -> APIRouter:
         options = asked.model_dump(exclude={"excerpts"})
         return await answer(lambda: _hits(index.similar(**options), "" if asked.excerpts else None), asked.where)
 
-    @api.get("/document", response_model=documents.Stretch)
+    @api.get("/document", response_model=Stretch)
     async def document(
         id: str,
         start: Offset = 0,
-        length: Annotated[int, Query(ge=0, le=documents.MOST_LENGTH)] = documents.USUAL_LENGTH,
+        length: Annotated[int, Query(ge=0, le=MOST_LENGTH)] = USUAL_LENGTH,
     ) -> Response:
         """Return a stretch of a document's stored text."""
-        return await answer(lambda: asdict(documents.stretch(index, id, start, length)))
+        return await answer(lambda: asdict(read_stretch(index, id, start, length)))
 
     @api.get("/fields", response_model=dict[str, list[str]])
     async def field_values() -> Response:
@@ -108,9 +113,9 @@ def _api(index: Index) -> APIRouter:
         """Mark a hit as right or wrong, in the file beside the index."""
 
         def write() -> object:
-            if asked.text not in documents.find(index, asked.id).text:
+            if asked.text not in find_document(index, asked.id).text:
                 raise SemsearchError(f"{asked.id} no longer holds this text. Search again.")
-            marks.mark(index.path, clean_query(asked.query), asked.id, asked.text, asked.right)
+            save_mark(index.path, clean_query(asked.query), asked.id, asked.text, asked.right)
             return {"right": asked.right}
 
         return await answer(write)

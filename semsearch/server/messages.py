@@ -1,55 +1,59 @@
-"""What the HTTP API takes and gives, with its limits."""
+"""What the HTTP API and the MCP tools take and give, with their limits."""
 
+from dataclasses import dataclass
 from itertools import islice
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
-from semsearch.index.asking import Mode
-from semsearch.index.conditions import named_fields, parse_filter
-from semsearch.index.hits import Hit
-from semsearch.index.search import RERANKED
+from semsearch.choices import Mode
+from semsearch.document import Document
+from semsearch.errors import NoDocumentError
+from semsearch.index import RERANKED, Hit, Index, named_fields, parse_filter
 
-MOST_HITS, MOST_QUERIES, MOST_CONDITIONS = 1000, 100, 32
+MOST_REQUEST_HITS, MOST_QUERIES, MOST_CONDITIONS = 1000, 100, 32
+LONGEST_GLOB = 1000
 MOST_BATCH_HITS, MOST_RERANKED = 10_000, 1000
 Offset = Annotated[int, Field(ge=0, lt=2**53)]
-Conditions = Annotated[list[str], Field(max_length=MOST_CONDITIONS)]
-Glob = Annotated[str, Field(max_length=1000)]
-Globs = Annotated[list[Glob], Field(max_length=MOST_CONDITIONS)]
+ConditionTexts = Annotated[list[str], Field(max_length=MOST_CONDITIONS)]
+GlobText = Annotated[str, Field(max_length=LONGEST_GLOB)]
+GlobTexts = Annotated[list[GlobText], Field(max_length=MOST_CONDITIONS)]
+
+USUAL_LENGTH, MOST_LENGTH = 20_000, 1_000_000
 
 
-class Filters(BaseModel):
+class HitOptions(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A mistyped filter must not pass for no filter.
 
-    k: int = Field(10, ge=0, le=MOST_HITS, description="How many hits.")
-    where: Conditions = Field([], description="Conditions such as `year>=2020`, or filters in JSON.")
-    path: Globs = Field([], description="Globs on ids, of which any may match. `!GLOB` leaves out.")
+    k: int = Field(10, ge=0, le=MOST_REQUEST_HITS, description="How many hits.")
+    where: ConditionTexts = Field([], description="Conditions such as `year>=2020`, or filters in JSON.")
+    path: GlobTexts = Field([], description="Globs on ids, of which any may match. `!GLOB` leaves out.")
     per_document: int = Field(1, ge=0, description="The most hits from one document; 0 for no cap.")
 
     @field_validator("where")
     @classmethod
     def _has_few_parts(cls, where: Any) -> Any:
-        """Each part may cost a scan of the index."""
+        """Limit a filter's conditions, since each may cost a scan of the index."""
         if len(list(islice(named_fields(parse_filter(where)), MOST_CONDITIONS + 1))) > MOST_CONDITIONS:
             raise ValueError(f"a filter may have {MOST_CONDITIONS} conditions; use $in for many values")
         return where
 
 
-class Options(Filters):
+class SearchOptions(HitOptions):
     mode: Mode = "hybrid"
     min_similarity: float | None = Field(None, ge=-1, le=1, description="Drop hits with a lower cosine.")
     rerank: bool = Field(False, description="Order the best hits again with a cross-encoder.")
 
 
-class Search(Options):
+class Search(SearchOptions):
     q: str = Field(description="What to search for, in any language.")
     excerpts: bool = Field(False, description="Give each hit an `excerpt`: pairs of text and whether it matches.")
 
 
-class Batch(Options):
+class BatchSearch(SearchOptions):
     queries: list[str] = Field(max_length=MOST_QUERIES)
-    where: Conditions | dict[str, Any] = Field([], description="Conditions, or a filter.")  # type: ignore[assignment]
-    path: Globs | Glob | None = None  # type: ignore[assignment]
+    where: ConditionTexts | dict[str, Any] = Field([], description="Conditions, or a filter.")  # type: ignore[assignment]
+    path: GlobTexts | GlobText | None = None  # type: ignore[assignment]
 
     @model_validator(mode="after")
     def _is_modest(self) -> Self:
@@ -59,7 +63,7 @@ class Batch(Options):
         return self
 
 
-class Similar(Filters):
+class Similar(HitOptions):
     id: str
     start: Offset | None = Field(None, description="An offset in one passage. By default, the whole document.")
     excerpts: bool = False
@@ -82,3 +86,27 @@ class Results(BaseModel):
 
 class Failure(BaseModel):
     error: str
+
+
+@dataclass(frozen=True)  # With slots, the MCP SDK cannot describe it.
+class Stretch:
+    id: str
+    text: str
+    start: int
+    end: int
+    length: int
+    """That of the whole document, in characters, as are `start` and `end`."""
+    metadata: dict[str, Any]
+
+
+def find_document(index: Index, id: str) -> Document:
+    if (document := index.get(id)) is None:
+        raise NoDocumentError(id)
+    return document
+
+
+def read_stretch(index: Index, id: str, start: int, length: int) -> Stretch:
+    document = find_document(index, id)
+    start = min(start, len(document.text))
+    text = document.text[start : start + length]
+    return Stretch(id, text, start, start + len(text), len(document.text), dict(document.metadata))

@@ -1,24 +1,25 @@
 """Run the page and the HTTP API."""
 
 import logging
+import os
 import socket
 from collections.abc import Sequence
 
 from semsearch.errors import SemsearchError, first_line, needing_extra
-from semsearch.index.index import Index
+from semsearch.index import Index
 
 with needing_extra("server"):
     import uvicorn
 
+    from semsearch.server.access import Access
     from semsearch.server.api import create_app
-    from semsearch.server.guard import Access
 
 log = logging.getLogger(__name__)
 
 _LONGEST_HEAD = 300_000  # An address may hold a long query, at up to twelve bytes a character.
 
 
-def serve(
+def serve_http(
     index: Index, host: str = "127.0.0.1", port: int = 8000, token: str | None = None, allow_hosts: Sequence[str] = ()
 ) -> None:
     """Answer requests until interrupted. Any other `host` than a loopback one needs a `token`."""
@@ -43,7 +44,7 @@ def _listening(host: str, port: int) -> socket.socket:
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        cause = first_line(error).partition(" (")[0].lower()
+        cause = (os.strerror(error.errno) if error.errno and error.errno > 0 else first_line(error)).lower()
         raise SemsearchError(f"Cannot listen on {host}:{port}: {cause}. Choose another --host or --port.") from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # Else each answer's body waits 40 ms for its head.
     return listener

@@ -1,1 +1,23 @@
-"""Files and tables to documents and rows."""
+"""Read files and tables as documents, rows and labelled examples."""
+
+from semsearch.sources.folder import UNSUPPORTED, File, FolderFiles, list_folder, read_files
+from semsearch.sources.formats import Part, is_marked_up, may_be_table, read_parts
+from semsearch.sources.labelled.columns import ColumnHints, ColumnsError
+from semsearch.sources.labelled.examples import Example, Examples, Shape, default_model, text_key
+from semsearch.sources.labelled.splits import Retrieval, flatten_paths, open_data
+from semsearch.sources.limits import TEXT_BYTES
+from semsearch.sources.opening import read_text
+from semsearch.sources.tables.grid import column_key
+from semsearch.sources.tables.read import (
+    HUB_PREFIX,
+    TABLE_SUFFIXES,
+    Data,
+    Table,
+    cell_text,
+    read_tables,
+    tables_in_memory,
+)
+from semsearch.sources.tables.rows import Columns, Row, RowIds, read_queries, table_rows
+from semsearch.sources.tables.spool import spooled
+from semsearch.sources.tables.write import TABLES, Target, check_targets, with_columns, write_table
+from semsearch.sources.walk import DERIVED_FILE, FEEDBACK_SUFFIX, INDEX_FILE, LOCK_FILE, clean_name, is_part_of_index

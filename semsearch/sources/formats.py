@@ -5,17 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from semsearch.document import Extract, Layout
+from semsearch.errors import NotATableError, UnreadableError
+from semsearch.files import suffix_of
 from semsearch.sources import limits
-from semsearch.sources.document import Extract, Layout, NotATableError, UnreadableError
-from semsearch.sources.epub import parse_epub
-from semsearch.sources.files import reading, suffix_of
-from semsearch.sources.html import parse_html
+from semsearch.sources.documents.epub import parse_epub
+from semsearch.sources.documents.html import parse_html
+from semsearch.sources.documents.office import parse_docx, parse_pptx
+from semsearch.sources.documents.pdf import parse_pdf
+from semsearch.sources.documents.plain import read_code, read_markdown, read_plain, read_rest
 from semsearch.sources.isolation import isolated
-from semsearch.sources.office import parse_docx, parse_pptx
-from semsearch.sources.pdf import parse_pdf
-from semsearch.sources.plain import read_code, read_markdown, read_plain, read_rest
-from semsearch.sources.rows import Columns, table_rows
-from semsearch.sources.tables import TABLE_SUFFIXES, read_tables
+from semsearch.sources.opening import reading
+from semsearch.sources.tables.read import TABLE_SUFFIXES, read_tables
+from semsearch.sources.tables.rows import Columns, table_rows
 
 
 class _Parser(NamedTuple):
@@ -26,7 +28,6 @@ class _Parser(NamedTuple):
     yields_pages: bool = False
 
 
-UNSUPPORTED = "this kind of file is not supported"
 _PLAIN = ".adoc .cfg .conf .ini .log .org .srt .tex .text .toml .txt .vtt .xml .yaml .yml"
 _CODE = (
     ".bash .c .cc .cjs .clj .cmake .cpp .cs .css .cu .cxx .dart .el .erl .ex .exs .f90 .go .gradle .graphql "
@@ -59,9 +60,13 @@ class Part:
     cells: Mapping[str, Any] | None = None
     text_columns: Sequence[str] = ()
 
+    def id_in(self, path: str) -> str:
+        """Return the id that this part has by its place alone, given that of its file."""
+        return path if self.row is None else f"{path}#{self.row}"
+
 
 def is_supported(name: str) -> bool:
-    """In a folder only known kinds are read, which keeps keys and certificates out of an index."""
+    """Whether a file in a folder is read. Only known kinds are, which keeps keys and certificates out of an index."""
     suffix = suffix_of(name)
     return suffix in _READERS or suffix in _PARSERS or suffix in TABLE_SUFFIXES or name.lower() in _PLAIN_NAMES
 
@@ -72,18 +77,6 @@ def is_marked_up(name: str) -> bool:
 
 def may_be_table(name: str) -> bool:
     return suffix_of(name) in TABLE_SUFFIXES
-
-
-def read_documents(locations: list[str | None]) -> list[Extract | UnreadableError | None]:
-    """Read files that are one document each. One that cannot be read gives its error, and None gives None."""
-
-    def read(location: str) -> Extract | UnreadableError:
-        try:
-            return _read_whole(Path(location))
-        except UnreadableError as error:
-            return error
-
-    return [None if location is None else read(location) for location in locations]
 
 
 def read_parts(location: Path | str, columns: Columns) -> Iterator[Part]:
@@ -101,10 +94,10 @@ def read_parts(location: Path | str, columns: Columns) -> Iterator[Part]:
             return
     elif columns.id:
         raise UnreadableError(path, "--id names a column, and this is not a table")
-    yield Part(_read_whole(path))
+    yield Part(read_whole(path))
 
 
-def _read_whole(path: Path) -> Extract:
+def read_whole(path: Path) -> Extract:
     if parser := _PARSERS.get(suffix_of(path.name)):
         return _joined(isolated(parser.parse, path, parser.kind), path, parser.yields_pages)
     with reading(path, "text file"):

@@ -13,18 +13,18 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
+from semsearch.errors import UnreadableError
 from semsearch.processes import answer_pipe, start_module
 from semsearch.sources import limits
-from semsearch.sources.document import UnreadableError
-from semsearch.sources.files import reading
+from semsearch.sources.opening import reading
 
 T = TypeVar("T")
 _idle: list[tuple[int, "_Worker"]] = []
-"""Each with the id of the process that started it: a forked child must not share its parent's."""
+"""Workers waiting for a file, each with its parent's process id, since a forked child must not share them."""
 
 
 def isolated(parse: Callable[[Path], Iterator[T]], path: Path, kind: str) -> Iterator[T]:
-    """Yield what `parse` yields. It must be a module's own function, and has a time limit for each item."""
+    """Run `parse` in a worker, and yield what it yields. It must be a top-level function."""
     with reading(path, kind):
         seconds = limits.PARSER_SECONDS + 2 * path.stat().st_size // 10**6
         worker = _idle_worker() or _Worker()

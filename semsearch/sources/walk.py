@@ -15,7 +15,7 @@ INDEX_FILE, LOCK_FILE = "semsearch.sqlite", "writer.lock"
 DERIVED_FILE = re.compile(r"(keywords|model|vectors)-[0-9a-f]{12}(\.faiss|\.f16|\.rows)?")
 
 FEEDBACK_SUFFIX = ".feedback.jsonl"
-"""After an index's name, the file of its users' marks, which is no document either."""
+"""An index's name with this ending is the file of its marks, which is not indexed."""
 
 _Rules = list[tuple[str, GitIgnoreSpec]]
 """Each .gitignore in force, outermost first, after the folder in which it lies."""
@@ -42,7 +42,7 @@ def clean_name(name: str) -> str:
 
 
 def walk(root: Path, include: Sequence[str] = (), exclude: Sequence[str] = ()) -> Listing:
-    """Leave out hidden and git-ignored files, those of an index, and links that leave the folder."""
+    """List a folder, without hidden and git-ignored files, an index's own files, and links that leave the folder."""
     included, excluded = _globs(include), _globs(exclude)
     listing, links = Listing(), {}
     pending = [(str(root), "", _rules_above(root))]
@@ -82,7 +82,7 @@ def walk(root: Path, include: Sequence[str] = (), exclude: Sequence[str] = ()) -
 
 
 def _follow_links(root: Path, links: dict[str, os.DirEntry[str]], listing: Listing) -> None:
-    """A link is read only if its target would be. What lies in a linked folder is listed in its own place."""
+    """Add the links whose target is itself listed. The files of a linked folder are listed only where they lie."""
     visible = {entry.path for entry in listing.files.values()} if links else set()
     for name, entry in links.items():
         target = os.path.realpath(entry.path)

@@ -11,26 +11,22 @@ from typing import Any
 import numpy as np
 import torch
 
-from semsearch.encoding.devices import Device
-from semsearch.encoding.loading import load_encoder
-from semsearch.encoding.models import Model, names_own_code
-from semsearch.encoding.tokens import ID_BYTES
-from semsearch.encoding.whole_texts import NotFiniteError
+from semsearch.choices import Device
+from semsearch.encoding import ID_BYTES, Model, NotFiniteError, names_own_code
+from semsearch.encoding.networks import load_encoder
 from semsearch.errors import SemsearchError
-from semsearch.evaluation.examples import Examples
-from semsearch.evaluation.measures import Measurement, measure
-from semsearch.training import defaults, loop
-from semsearch.training.card import Record, Trained, describe, short_name
-from semsearch.training.folders import Folders
-from semsearch.training.gate import Verdict, compare, mean_score
-from semsearch.training.learner import Learner
-from semsearch.training.losses import BatchLoss, choose_losses, refuse_unreachable_margin
-from semsearch.training.negatives import with_hard_negatives
-from semsearch.training.positives import Positives
-from semsearch.training.schedule import schedule
+from semsearch.evaluation import Measurement, mean_score, measure
+from semsearch.sources import Examples
+from semsearch.training.data.sets import schedule
+from semsearch.training.fit import defaults, loop
+from semsearch.training.fit.learner import Learner, WordShifts
+from semsearch.training.fit.loop import Tracker
+from semsearch.training.fit.losses import BatchLoss, choose_losses, refuse_unreachable_margin
+from semsearch.training.fit.negatives import Positives, with_hard_negatives
+from semsearch.training.report.card import RunRecord, Trained, short_name, write_card
+from semsearch.training.report.folders import Folders
+from semsearch.training.report.gate import Verdict, compare
 from semsearch.training.settings import Settings
-from semsearch.training.tracker import Tracker
-from semsearch.training.words import WordShifts
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +34,7 @@ _ROUNDING = 1e-4
 
 
 class Run:
-    """Under torchrun every process trains, and the first alone measures and writes."""
+    """One training run. Under torchrun every process trains, and only the first evaluates and writes."""
 
     def __init__(
         self, sets: list[Examples], judges: list[Examples], settings: Settings, folders: Folders, device: Device
@@ -132,7 +128,7 @@ class Run:
         if not verdict.objection and to_beat is not None and to_beat > verdict.mean.after + _ROUNDING:
             objection = f"the model already in {folders.out.name} is better, at {to_beat:.4f}, and stays"
             verdict = replace(verdict, objection=objection)
-        record = Record(
+        record = RunRecord(
             Path(base.name).name if base.folder else base.name,
             [Trained(short_name(d.name), d.shape, len(d.rows), n) for d, n in zip(sets, self._losses, strict=True)],
             self._facts(batch_loss),
@@ -142,7 +138,7 @@ class Run:
             losses,
         )
         learner.model.save(str(folders.work / "model"), create_model_card=False)
-        describe(record, folders.work / "model")
+        write_card(record, folders.work / "model")
         return verdict, folders.publish(folders.work / "model", verdict.objection is None)
 
     def _facts(self, batch_loss: BatchLoss) -> dict[str, Any]:

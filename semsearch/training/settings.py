@@ -1,12 +1,16 @@
-"""What can be set about a run."""
+"""The settings of a training run, and recipes: TOML files that hold them."""
 
 import math
+import os
+import tomllib
 from dataclasses import dataclass, fields
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin, get_type_hints
 
+from semsearch.choices import Distance, Loss, Mix, Pooling, TrainingPrecision
 from semsearch.errors import SemsearchError
-from semsearch.evaluation.columns import Hints
-from semsearch.training.choices import Distance, Loss, Mix, Pooling, Precision
+from semsearch.files import PathLike
+from semsearch.sources import HUB_PREFIX, ColumnHints, read_text
 
 _LEAST = {"batch_size": 2, "max_tokens": 8, "dense": 1, "max_rows": 2, "epochs": 1e-6, "scale": 1e-6}
 
@@ -32,7 +36,7 @@ class Settings:
     scale: float | None = None
     margin: float | None = None
     distance: Distance = "cosine"
-    precision: Precision = "auto"
+    precision: TrainingPrecision = "auto"
 
     def __post_init__(self) -> None:
         for name, kind in get_type_hints(Settings).items():
@@ -48,12 +52,34 @@ class Settings:
                 raise SemsearchError(f"--{name.replace('_', '-')} must be {wanted}, not {value!r}.")
 
 
-def split_options(options: dict[str, Any]) -> tuple[Settings, Hints]:
-    names = [{field.name for field in fields(kind)} for kind in (Settings, Hints)]
+def split_options(options: dict[str, Any]) -> tuple[Settings, ColumnHints]:
+    names = [{field.name for field in fields(kind)} for kind in (Settings, ColumnHints)]
     if unknown := sorted(options.keys() - names[0] - names[1]):
         raise SemsearchError(
             f"{unknown[0]!r} is not a training setting. They are: data, eval, model, out, "
             f"{', '.join(sorted(names[0] | names[1]))}."
         )
     settings, hints = ({name: options[name] for name in own if name in options} for own in names)
-    return Settings(**settings), Hints(**hints)
+    return Settings(**settings), ColumnHints(**hints)
+
+
+def read_recipe(path: PathLike) -> dict[str, Any]:
+    """Read a recipe's `data`, `eval`, `model`, `out` and settings. Its paths start from its own folder."""
+    path = Path(path).expanduser()
+    try:
+        recipe = {key.replace("-", "_"): value for key, value in tomllib.loads(read_text(path)).items()}
+    except tomllib.TOMLDecodeError as error:
+        raise SemsearchError(f"{path} is not valid TOML: {error}.") from error
+
+    def placed(name: Any) -> str:
+        if not isinstance(name, str):
+            raise SemsearchError(f"In {path}, {name!r} stands where a path in quotes should.")
+        return name if name.startswith(HUB_PREFIX) else os.path.normpath(path.parent / Path(name).expanduser())
+
+    for key in recipe.keys() & {"data", "eval"}:
+        recipe[key] = [placed(name) for name in (recipe[key] if isinstance(recipe[key], list) else [recipe[key]])]
+    if "out" in recipe:
+        recipe["out"] = placed(recipe["out"])
+    if "model" in recipe and Path(placed(recipe["model"])).is_dir():
+        recipe["model"] = placed(recipe["model"])
+    return recipe

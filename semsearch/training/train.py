@@ -1,27 +1,24 @@
 """The front door of training."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from semsearch.encoding.devices import Device
-from semsearch.encoding.models import Model
+from semsearch.choices import Device
+from semsearch.encoding import Model
 from semsearch.errors import SemsearchError
-from semsearch.evaluation.examples import default_model
-from semsearch.evaluation.splits import spread_out
-from semsearch.index.marks import marked_model
-from semsearch.sources.tables import Data
-from semsearch.training.data import divide
-from semsearch.training.folders import Folders
-from semsearch.training.gate import Comparison
-from semsearch.training.recipes import read_recipe
-from semsearch.training.settings import split_options
+from semsearch.files import PathLike
+from semsearch.index import marked_model
+from semsearch.sources import Data, default_model, flatten_paths
+from semsearch.training.data.sets import divide
+from semsearch.training.report.folders import Folders
+from semsearch.training.report.gate import Comparison
+from semsearch.training.settings import read_recipe, split_options
 
 
 @dataclass(frozen=True, slots=True)
 class Training:
-    """With several data sets to judge by, `before`, `after` and `interval` are those of their mean."""
+    """The outcome of `train`. If several sets were judged, `before`, `after` and `interval` are those of their mean."""
 
     metric: str
     before: float
@@ -37,10 +34,10 @@ class Training:
 
 def train(
     *data: Data,
-    out: str | os.PathLike[str] | None = None,
-    model: str | os.PathLike[str] | None = None,
+    out: PathLike | None = None,
+    model: PathLike | None = None,
     eval: Any = None,
-    config: str | os.PathLike[str] | None = None,
+    config: PathLike | None = None,
     resume: bool = False,
     force: bool = False,
     device: Device = "auto",
@@ -61,11 +58,11 @@ def train(
     if not out:
         raise SemsearchError("Name a folder for the trained model with --out.")
     folders = Folders(out, force, resume)
-    folders.check(spread_out([*(sources or ()), *(judged_on or ()), model, config]))
+    folders.check(flatten_paths([*(sources or ()), *(judged_on or ()), model, config]))
     sets, judges = divide(sources or (), judged_on or (), hints, settings)
-    base = (not model and marked_model(spread_out(sources))) or Model.resolve(model or default_model(sets))
+    base = (not model and marked_model(flatten_paths(sources))) or Model.resolve(model or default_model(sets))
 
-    from semsearch.training.run import Run  # Bad input has been refused by now, without the wait for torch.
+    from semsearch.training.run import Run
 
     verdict, path = Run(sets, judges, settings, folders, device).train(base, trust_remote_code)
     mean, saved = verdict.mean, verdict.objection is None

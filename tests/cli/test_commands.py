@@ -9,7 +9,7 @@ from functools import partial
 import pytest
 
 from semsearch import Document
-from semsearch.index.excerpts import excerpt
+from semsearch.index.search.hits import excerpt
 from tests.helpers import HANDBOOK, MINILM, NOTES, ROOT, run, run_json, write
 
 HIT_KEYS = ["id", "score", "similarity", "text", "path", "line", "page", "heading", "start", "end", "metadata"]

@@ -8,10 +8,10 @@ from safetensors.torch import load_file, save_file
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from semsearch import Encoder, Index, SemsearchError
-from semsearch.encoding import SEARCH_MODEL
-from semsearch.encoding.devices import Hardware
-from semsearch.encoding.loading import load_encoder
-from semsearch.encoding.models import Model
+from semsearch.choices import SEARCH_MODEL
+from semsearch.devices import Hardware
+from semsearch.encoding.models.identity import Model
+from semsearch.encoding.networks.loading import load_encoder
 from semsearch.encoding.reranker import Reranker
 from tests.helpers import MINILM, NOTES, filler, run, write
 
@@ -161,7 +161,7 @@ def test_texts_over_the_limit_keep_their_places_in_any_block(tiny_model, monkeyp
     texts = [" ".join(filler(count, count)) for count in (1, 30, 30, 2, 0, 40)]
     encoder = Encoder(tiny_model, precision="fp32")
     expected = np.vstack([encoder.encode([text]) for text in texts])
-    monkeypatch.setattr("semsearch.encoding.whole_texts.BLOCK_CHARACTERS", size)
+    monkeypatch.setattr("semsearch.encoding.base.BLOCK_CHARACTERS", size)
     assert lowest_cosine(encoder.encode(texts), expected) > 0.99999
 
 

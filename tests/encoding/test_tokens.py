@@ -12,8 +12,9 @@ from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
 from semsearch import Index
-from semsearch.encoding import SEARCH_MODEL, tokens
-from semsearch.encoding.models import Model
+from semsearch.choices import SEARCH_MODEL
+from semsearch.encoding import tokens
+from semsearch.encoding.models.identity import Model
 from semsearch.encoding.tokens import Tokenizer, at_white_space, before_spaces, uncut
 from tests.helpers import HANDBOOK, MINILM, filler, write
 

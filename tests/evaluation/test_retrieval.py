@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import average_precision_score, ndcg_score
 
 from semsearch import SemsearchError, evaluate
-from semsearch.evaluation.ranking import ranking_metrics
+from semsearch.evaluation.metrics import ranking_metrics
 from tests.helpers import MINILM, NOTES, run_json, write
 
 

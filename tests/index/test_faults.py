@@ -17,7 +17,8 @@ import pytest
 
 from benchmarks.soak import JOBS, WORDS, soak
 from semsearch import Document, Index, SemsearchError
-from semsearch.index.database import _uri
+from semsearch.index.store.database import _uri
+from semsearch.index.write.writer import writing
 from semsearch.sources import formats, limits
 from tests.helpers import MODES, NOTES, ids, pdf_bytes, run, run_json, write
 from tests.sources.parsers import unruly_pdf
@@ -204,11 +205,11 @@ def test_twenty_good_files_are_indexed_and_each_bad_one_is_named(tmp_path, tiny_
     write(tmp_path / "docs", {name: content for name, (content, _) in bad.items()})
     monkeypatch.setitem(formats._PARSERS, ".pdf", formats._PARSERS[".pdf"]._replace(parse=unruly_pdf))
     monkeypatch.setattr(limits, "PARSER_SECONDS", 3)
-    monkeypatch.setattr("semsearch.index.sync._CLOCK_TICK_NS", 0)
+    monkeypatch.setattr("semsearch.index.sync.source_sync._CLOCK_TICK_NS", 0)
     with Index.create(tmp_path / "index", tiny_model) as index:
         report = index.sync(tmp_path / "docs")
         monkeypatch.undo()  # From here on the two unruly files would be read well.
-        monkeypatch.setattr("semsearch.index.sync._CLOCK_TICK_NS", 0)
+        monkeypatch.setattr("semsearch.index.sync.source_sync._CLOCK_TICK_NS", 0)
         assert (index.sync().added, index.sync().skipped, index.sync(retry=True).added) == (0, report.skipped, 2)
     assert (report.added, [skipped.path for skipped in report.skipped]) == (20, [f"docs/{name}" for name in bad])
     assert all(cause in skipped.reason for skipped, (_, cause) in zip(report.skipped, bad.values(), strict=True))
@@ -246,8 +247,8 @@ def test_a_disk_with_no_room_at_all_still_answers(filled):
 
 def test_keywords_that_cannot_be_locked_are_read_as_they_are(filled, monkeypatch):
     index, texts = filled
-    monkeypatch.setattr("semsearch.index.keywords.os.access", lambda *_: False)
-    monkeypatch.setattr("semsearch.index.keywords.KeywordWriter.add", pytest.fail)
+    monkeypatch.setattr("semsearch.index.derived.keywords.os.access", lambda *_: False)
+    monkeypatch.setattr("semsearch.index.derived.keywords.KeywordWriter.add", pytest.fail)
     assert_found(index.path, texts)
 
 
@@ -269,7 +270,7 @@ def test_a_writer_leaves_an_index_alone_that_has_taken_its_place(filled, tmp_pat
     with Index.create(tmp_path / "next", tiny_model) as other:
         other.add([Document("owl", NOTES["owl"])])
     names = {path.name for path in other.path.iterdir()}
-    with pytest.raises(SemsearchError, match="was replaced"), index._writing():
+    with pytest.raises(SemsearchError, match="was replaced"), writing(index._database, index._models):
         index.path.rename(tmp_path / "old")
         other.path.rename(index.path)
     assert names <= {path.name for path in index.path.iterdir()}
@@ -328,7 +329,7 @@ def test_rows_that_have_taken_each_others_places_are_noticed(filled):
 def test_the_keywords_are_made_again_for_another_stemmer(filled, monkeypatch):
     index, texts = filled
     [before] = index.path.glob("keywords-*")
-    monkeypatch.setattr("semsearch.index.terms.STEMMER_VERSION", "4.0")
+    monkeypatch.setattr("semsearch.index.derived.keywords.STEMMER_VERSION", "4.0")
     assert_found(index.path, texts)
     assert not before.exists()
 
@@ -355,10 +356,12 @@ def test_a_damaged_copy_of_the_model_is_reported_and_repaired(tiny_model, tmp_pa
         assert (index.sync(model=moved).embedded, is_whole()) == (0, True)
 
 
-@pytest.mark.parametrize("failing", ["semsearch.index.writer.refresh_vectors", "semsearch.index.store.sweep_vectors"])
+@pytest.mark.parametrize(
+    "failing", ["semsearch.index.write.writer.refresh_vectors", "semsearch.index.store.sweep_vectors"]
+)
 def test_add_returns_once_it_has_committed(filled, monkeypatch, caplog, failing):
     index, _ = filled
-    monkeypatch.setattr("semsearch.index.vector_writer._TAIL", 0)
+    monkeypatch.setattr("semsearch.index.derived.vectors._MOST_RECENT", 0)
     monkeypatch.setattr(failing, Mock(side_effect=OSError(28, "No space left on device")))
     index.add([Document("owl", NOTES["owl"])])
     assert ("No space left" in caplog.text, index.search("owls")[0].id) == (True, "owl")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from semsearch import Document, Encoder, Index
-from semsearch.index.database import FORMAT_VERSION
-from semsearch.index.folder import writer_lock
+from semsearch.index.derived.folder import writer_lock
+from semsearch.index.store.database import FORMAT_VERSION
 from tests.helpers import MODES, NOTES, ROOT, ids, write
 from tests.index.formats.make import COUNT, FILES, vector
 
@@ -41,7 +41,7 @@ def test_every_document_is_found_in_its_place_and_the_index_goes_on(folder):
 
 
 def test_the_approximate_layout(folder, monkeypatch):
-    monkeypatch.setattr("semsearch.index.vector_writer.EXACT_PASSAGES", 100)
+    monkeypatch.setattr("semsearch.vectors.writer.EXACT_ROWS", 100)
     with Index.open(folder / "vectors") as index:
         numbers = [str(number) for number in range(COUNT + 1)]
         assert ids(index.search(vector=vector(0), k=1)) == ["0"]
@@ -83,11 +83,12 @@ def test_a_disk_that_cannot_be_written_still_answers(folder):
     assert result.stdout.split() == ["docs/birds.md", "7"], result.stderr
 
 
-@pytest.mark.parametrize("moment", ["schema.insert_fields", "writer.write_keywords", "writer.write_vectors"])
+@pytest.mark.parametrize("moment", ["schema.insert_fields", "writer.write_keywords", "writer.refresh_vectors"])
 def test_a_kill_during_the_upgrade_loses_nothing(tmp_path, moment):
     shutil.unpack_archive(Path(__file__).parent / "formats" / "1.zip", tmp_path)
     code = (
-        "import os, sys; from semsearch import Index; from semsearch.index import schema, writer\n"
+        "import os, sys; from semsearch import Index; from semsearch.index.store import schema\n"
+        "from semsearch.index.write import writer\n"
         f"work = {moment}; {moment} = lambda *given: (work(*given), os._exit(9)); Index.open(sys.argv[1])"
     )
     assert subprocess.run([sys.executable, "-c", code, tmp_path / "model"]).returncode == 9
@@ -95,4 +96,4 @@ def test_a_kill_during_the_upgrade_loses_nothing(tmp_path, moment):
         assert_answers(index)
         index.add([Document("new", "Glaciers melt.")])
         state = index._database.state()
-        assert (index.info().format, bool(state.stemmer), bool(state.vectors.table)) == (FORMAT_VERSION, True, True)
+        assert (index.info().format, bool(state.stemmer), bool(state.vector_files)) == (FORMAT_VERSION, True, True)

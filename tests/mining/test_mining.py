@@ -14,10 +14,9 @@ from datasets import Dataset
 
 import semsearch
 from semsearch import Document, Encoder, Index, SemsearchError, align, classify, cluster, dedup, embed, paraphrases
-from semsearch.encoding import SENTENCE_MODEL
-from semsearch.encoding.yardstick import _UNRELATED
-from semsearch.mining import duplicates, space
-from semsearch.sources.tables import read_tables
+from semsearch.choices import SENTENCE_MODEL
+from semsearch.mining import space
+from semsearch.sources.tables.read import read_tables
 from tests.helpers import HANDBOOK, MINILM, NOTES, ROOT, filler, run, run_json, write
 
 EXAMPLES = ROOT / "examples" / "mining"
@@ -87,7 +86,7 @@ def test_against_finds_leaks_and_nothing_else():
 
 @pytest.mark.parametrize("block", [1, 2048])
 def test_a_chain_does_not_remove_its_far_end(block, monkeypatch):
-    monkeypatch.setattr(duplicates, "_BLOCK", block)
+    monkeypatch.setattr("semsearch.mining.dedup._BLOCK", block)
     texts = ["Where is the nearest station?", "Where is the closest station?", "Where's the closest station located?"]
     cosines = (vectors := Encoder(MINILM).encode(texts, exact=True)) @ vectors.T
     threshold = (cosines[0, 2] + min(cosines[0, 1], cosines[1, 2])) / 2
@@ -110,14 +109,26 @@ def test_long_texts_that_differ_only_at_the_end_both_stay():
 
 @pytest.mark.parametrize("model", [MINILM, "intfloat/e5-small-v2", None])
 def test_default_thresholds_fit_the_model(model):
-    texts = [*NOTES.values(), *_UNRELATED[1:], *RESET]
-    assert statuses(dedup(texts, model=model)) == ["kept"] * (len(texts) - 1) + ["removed"]
-    assert [[pair.left, pair.right] for pair in paraphrases(texts, model=model)] == [RESET]
+    """None of these is among the sentences by which a model's spread is measured. Each subject comes up twice."""
+    related = [
+        "Black tea needs boiling water and five minutes.",
+        "Pump up the bicycle's tyres once a month.",
+        "Keep your receipts for the tax office.",
+        "Owls nest in hollow trees.",
+        "She practises scales on the piano every morning.",
+    ]
+    pairs = [
+        ["Where can I download my invoice?", "Where do I download my invoice?"],
+        ["The lift is out of order until further notice.", "Until further notice, the lift is out of order."],
+    ]
+    texts = [*NOTES.values(), *related, *pairs[0], *pairs[1]]
+    assert statuses(dedup(texts, model=model)) == ["kept"] * 10 + ["kept", "removed"] * 2
+    assert sorted([pair.left, pair.right] for pair in paraphrases(texts, model=model)) == sorted(pairs)
 
 
 def test_many_copies_and_near_copies_are_all_found(tiny_model, monkeypatch, caplog):
     monkeypatch.setattr(space, "_FEW", 100)
-    monkeypatch.setattr(duplicates, "_BLOCK", 128)
+    monkeypatch.setattr("semsearch.mining.dedup._BLOCK", 128)
     rng = random.Random(0)
     near = ["".join(rng.choice([c, c.upper()]) for c in NOTES["owl"]) for _ in range(600)]
     decisions = dedup([NOTES["tea"]] * 300 + near, model=tiny_model)
@@ -262,9 +273,7 @@ def test_enormous_counts_mean_all():
 
 
 def test_a_rerun_clears_the_draft_of_a_killed_run(tmp_path):
-    code = (
-        "import os, sys; from semsearch.drafts import drafted\nwith drafted(sys.argv[1]) as d: d.touch(); os._exit(9)"
-    )
+    code = "import os, sys; from semsearch.files import drafted\nwith drafted(sys.argv[1]) as d: d.touch(); os._exit(9)"
     subprocess.run([sys.executable, "-c", code, tmp_path / "out.csv"])
     assert list(tmp_path.iterdir())
     dedup(["owls"], model=MINILM, out=tmp_path / "out.csv")

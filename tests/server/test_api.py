@@ -6,9 +6,9 @@ import httpx
 import pytest
 
 from semsearch import Document, SemsearchError, evaluate
-from semsearch.evaluation.columns import Hints
-from semsearch.evaluation.splits import open_data
 from semsearch.index.marks import feedback_file
+from semsearch.sources.labelled.columns import ColumnHints
+from semsearch.sources.labelled.splits import open_data
 from tests.helpers import MINILM, ids, run, run_json, serving
 
 
@@ -162,7 +162,7 @@ def test_marks_become_examples_and_leave_the_index_alone(served, client):
         for hit, right in [(first, False), (first, True), (second, False), (third, True), (third, None)]:
             assert mark(query, hit, right).status_code == 200
     assert len(path.read_text().splitlines()) == 6
-    [data] = open_data([path], Hints())
+    [data] = open_data([path], ColumnHints())
     assert [row.texts for row in data.read("train").rows] == [
         (query, first.text, second.text) for query, (first, second, _) in asked.items()
     ]

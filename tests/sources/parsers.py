@@ -2,7 +2,7 @@
 
 import ctypes
 
-from semsearch.sources.pdf import parse_pdf
+from semsearch.sources.documents.pdf import parse_pdf
 
 
 def unruly_pdf(path):

@@ -17,7 +17,7 @@ import resource, sys
 from pathlib import Path
 from semsearch import SemsearchError
 from semsearch.sources.formats import read_parts
-from semsearch.sources.rows import Columns
+from semsearch.sources.tables.rows import Columns
 resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[2]),) * 2)
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 try:

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from semsearch.sources.formats import read_parts
-from semsearch.sources.rows import Columns
-from semsearch.sources.tables import read_tables
+from semsearch.sources.tables.read import read_tables
+from semsearch.sources.tables.rows import Columns
 
 
 @pytest.mark.parametrize(

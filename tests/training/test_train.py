@@ -15,10 +15,9 @@ from transformers import TrainerCallback
 
 from semsearch import Encoder, Index, SemsearchError, evaluate, train
 from semsearch.encoding.tokens import Tokenizer
-from semsearch.index.marks import feedback_file, mark
-from semsearch.training import loop
-from semsearch.training.recipes import read_recipe
-from semsearch.training.settings import split_options
+from semsearch.index.marks import feedback_file, save_mark
+from semsearch.training.fit import loop
+from semsearch.training.settings import read_recipe, split_options
 from tests.helpers import HANDBOOK, NOTES, ROOT, run, write
 
 HELPDESK = ROOT / "examples" / "training" / "helpdesk.csv"
@@ -306,7 +305,7 @@ def test_a_kill_while_a_model_is_replaced_loses_nothing(tmp_path, renames):
 def test_marks_are_trained_on_and_measured_from_their_indexs_model(tiny_model, tmp_path):
     with Index.create(tmp_path / "index", tiny_model) as index:
         for row in PAIRS:
-            mark(index.path, row["question"], "id", row["answer"], True)
+            save_mark(index.path, row["question"], "id", row["answer"], True)
     marks = feedback_file(index.path)
     assert evaluate(marks) == evaluate(marks, model=tiny_model)
     result = train(marks, out=tmp_path / "m", epochs=1)

@@ -11,7 +11,7 @@ from unittest.mock import patch
 import numpy as np
 
 from semsearch import Document, Index
-from semsearch.index.database import FORMAT_VERSION
+from semsearch.index.store.database import FORMAT_VERSION
 from tests.helpers import MINILM, NOTES, pdf_bytes, write
 
 FILES = {
@@ -42,7 +42,7 @@ def with_a_model(folder):
 
 def approximate(folder):
     with (
-        patch("semsearch.index.vector_writer.EXACT_PASSAGES", 100),
+        patch("semsearch.vectors.writer.EXACT_ROWS", 100),
         Index.create(folder / "vectors", dimension=32) as index,
     ):
         index.add([Document(str(n), f"word{n}") for n in range(COUNT)], [vector(n) for n in range(COUNT)])

@@ -1,0 +1,103 @@
+"""Which model is meant: its name, its files and its fingerprint."""
+
+import hashlib
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from semsearch.encoding.models.folder import model_files
+from semsearch.errors import SemsearchError
+from semsearch.files import PathLike
+
+_BGE_QUERY = "Represent this sentence for searching relevant passages: "
+_KNOWN_PROMPTS = {
+    r"\be5-(small|base|large)(?!-instruct)": {"query": "query: ", "document": "passage: ", "text": "query: "},
+    r"\bbge-(small|base|large)-en": {"query": _BGE_QUERY},
+    r"\bbge-(small|base|large)-zh": {"query": "为这个句子生成表示以用于检索相关文章："},
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Model:
+    """One exact model. Equal fingerprints mean equal vectors."""
+
+    name: str
+    fingerprint: str
+    revision: str | None = None
+    """The pinned commit of a hub model."""
+    folder: Path | None = None
+    """Where the files of a local model are."""
+
+    @classmethod
+    def resolve(cls, name: PathLike) -> "Model":
+        """Find a folder or a Hugging Face name, downloading the latter if need be."""
+        folder = Path(name).expanduser()
+        if folder.is_dir():
+            return cls.in_folder(folder.resolve(), str(folder.resolve()))
+        if Path(f"{folder}.rejected").is_dir():
+            raise SemsearchError(
+                f"There is no {name}, as training found no better model. Its attempt is {name}.rejected."
+            )
+        if not isinstance(name, str) or not re.fullmatch(r"(\w[\w.-]*/)?\w[\w.-]*", name):
+            raise SemsearchError(f"There is no model folder at {name}. Give a folder or a Hugging Face name.")
+        from semsearch.encoding.models.hub import fetch
+
+        name, snapshot = fetch(name)
+        return cls(name, _fingerprint(name, [name, snapshot.name]), revision=snapshot.name)
+
+    @classmethod
+    def in_folder(cls, folder: Path, name: str) -> "Model":
+        return cls(name, _fingerprint_files(folder, name), folder=folder)
+
+    def files(self) -> Path:
+        """Return the folder that holds the weights, having checked that they are this model's."""
+        if self.folder is None:
+            from semsearch.encoding.models.hub import fetch
+
+            folder = fetch(self.name, self.revision)[1]
+            found = _fingerprint(self.name, [self.name, folder.name])
+        else:
+            folder, found = self.folder, _fingerprint_files(self.folder, self.name)
+        if found != self.fingerprint:
+            raise SemsearchError(
+                f"The files of {self.name} in {folder} have changed. Restore them, or index into a new folder."
+            )
+        return folder
+
+    def is_intact(self) -> bool:
+        try:
+            self.files()
+        except (SemsearchError, OSError):
+            return False
+        return True
+
+    def copy_to(self, target: Path) -> None:
+        """Copy a local model's files, and nothing else that lies in its folder."""
+        source = self.files()
+        for path in model_files(source):
+            copy = target / path.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(path, copy)
+
+    @property
+    def is_pickled(self) -> bool:
+        return self.folder is not None and any(p.suffix == ".bin" for p in model_files(self.folder))
+
+
+def known_prompts(name: str) -> dict[str, str]:
+    """Return the prompts of model families that were trained with them but do not declare them."""
+    return next((prompts for pattern, prompts in _KNOWN_PROMPTS.items() if re.search(pattern, name)), {})
+
+
+def _fingerprint_files(folder: Path, name: str) -> str:
+    parts = []
+    for path in model_files(folder):
+        with path.open("rb") as file:
+            parts += [path.relative_to(folder).as_posix(), hashlib.file_digest(file, "sha256").hexdigest()]
+    return _fingerprint(name, parts)
+
+
+def _fingerprint(name: str, parts: list[str]) -> str:
+    return hashlib.sha256(json.dumps([parts, known_prompts(name)]).encode()).hexdigest()[:32]

@@ -1,0 +1,1 @@
+"""The search files that are derived from the database: tantivy's keywords and FAISS's vectors."""

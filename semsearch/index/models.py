@@ -1,0 +1,115 @@
+"""The models of one open index: loading them, and binding the index to one."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from semsearch.devices import Hardware
+from semsearch.encoding import Encoder, Model, without_pickles
+from semsearch.errors import SemsearchError
+from semsearch.files import PathLike, flush_to_disk, fresh_name
+from semsearch.index.store import State
+from semsearch.text import CHUNKER_VERSION
+
+if TYPE_CHECKING:
+    from semsearch.encoding import Reranker
+    from semsearch.encoding.dask_cluster import DaskCluster
+
+log = logging.getLogger(__name__)
+
+
+class ModelLoader:
+    """Loads an index's encoder and rerankers on first use."""
+
+    def __init__(self, folder: Path, hardware: Hardware, trust_remote_code: bool) -> None:
+        self.hardware = hardware
+        self._folder, self._trust_remote_code = folder, trust_remote_code
+        self._cluster: DaskCluster | None = None
+        self._lock, self._reranker_lock = threading.Lock(), threading.Lock()
+        self._encoder: Encoder | None = None
+        self._rerankers: dict[str, Reranker] = {}
+
+    @contextmanager
+    def on_cluster(self, scheduler: str | None) -> Iterator["ModelLoader"]:
+        """Yield a loader whose models run on a Dask scheduler's workers, or with no scheduler, this loader."""
+        if scheduler is None:
+            yield self
+            return
+        from semsearch.encoding.dask_cluster import DaskCluster
+
+        loader = ModelLoader(self._folder, self.hardware, self._trust_remote_code)
+        with closing(DaskCluster(scheduler)) as loader._cluster:
+            yield loader
+
+    def resolve(self, name: PathLike) -> Model:
+        return without_pickles(Model.resolve(name), self._trust_remote_code)
+
+    def is_bound(self, state: State, name: PathLike) -> bool:
+        """Whether a name means the index's own model. A hub model stays at the revision that the index has pinned."""
+        if state.revision and name == state.model and not Path(name).is_dir():
+            return True
+        return self.resolve(name).fingerprint == state.fingerprint
+
+    def load(self, model: Model) -> Encoder:
+        if self._cluster:
+            from semsearch.encoding.dask_cluster import DaskEncoder
+
+            return DaskEncoder(self._cluster, model, self.hardware, self._trust_remote_code)
+        device, precision = self.hardware.device, self.hardware.precision
+        encoder = Encoder(model, device=device, precision=precision, trust_remote_code=self._trust_remote_code)
+        return encoder.beside_faiss()
+
+    def encoder(self, state: State) -> Encoder:
+        """Return the model that `state` is bound to, which another process may have changed."""
+        if (model := state.bound_model(self._folder)) is None:
+            raise SemsearchError(
+                f"The index at {self._folder} holds vectors made elsewhere, and has no model to embed text with. "
+                "Pass vectors, or search with --mode keyword."
+            )
+        with self._lock:
+            if self._encoder is None or self._encoder.model != model:
+                self._encoder = self.load(model)
+            return self._encoder
+
+    def reranker(self, name: str) -> "Reranker":
+        from semsearch.encoding import Reranker
+
+        with self._reranker_lock:
+            if name not in self._rerankers:
+                self._rerankers[name] = Reranker(name, self.hardware, self._trust_remote_code)
+            return self._rerankers[name]
+
+
+def bind_model(state: State, encoder: Encoder, folder: Path) -> None:
+    """Record the model in `state`. A local model is copied into the index, since its folder may be overwritten."""
+    model = encoder.model
+    state.model, state.fingerprint, state.revision = model.name, model.fingerprint, model.revision
+    state.dimension, state.chunker_version, state.model_folder = encoder.dimension, CHUNKER_VERSION, None
+    if model.folder:
+        _copy_in(model, state, folder)
+
+
+def restore_model(state: State, folder: Path, original: Model | None) -> bool:
+    """If the index's copy of its model is damaged, copy it in again, from `original` or from its first place."""
+    own = state.bound_model(folder)
+    if own is None or own.folder is None or own.is_intact():
+        return False
+    original = original or replace(own, folder=Path(own.name))
+    if not original.is_intact():
+        raise SemsearchError(
+            f"The index's copy of its model, {own.folder}, is damaged, and {own.name} no longer holds that model. "
+            "Run `semsearch index --model FOLDER` with a good copy, or with another model."
+        )
+    log.warning("The index's copy of its model was damaged, and is made again from %s.", original.folder)
+    _copy_in(original, state, folder)
+    return True
+
+
+def _copy_in(model: Model, state: State, folder: Path) -> None:
+    state.model_folder = fresh_name("model")
+    model.copy_to(folder / state.model_folder)
+    flush_to_disk(folder / state.model_folder)

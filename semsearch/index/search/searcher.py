@@ -1,0 +1,202 @@
+"""Answer a batch of queries from one snapshot. One query is a batch of one."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import numpy as np
+
+from semsearch.choices import RERANK_MODEL, Mode
+from semsearch.errors import NoDocumentError
+from semsearch.index import store
+from semsearch.index.conditions import Filter
+from semsearch.index.models import ModelLoader
+from semsearch.index.search.candidates import (
+    HYBRID_DEPTH,
+    SideScores,
+    dense_candidates,
+    keyword_candidates,
+    pool_candidates,
+)
+from semsearch.index.search.fusion import fuse
+from semsearch.index.search.hits import (
+    SCORE_DIGITS,
+    Hit,
+    Limits,
+    PassageCache,
+    Ranking,
+    ScoredPassage,
+    by_rank,
+    choose_hits,
+)
+from semsearch.index.search.request import Selection, clean_queries, usable_mode
+from semsearch.index.search.snapshots import Snapshot, Snapshots
+from semsearch.index.store import Database
+from semsearch.index.write.direct import outside_vectors
+from semsearch.index.write.upkeep import repair_index
+from semsearch.processes import rare_collections
+from semsearch.vectors import unit_rows
+
+RERANKED = 30
+_QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE = 2048, 200_000
+
+Rerank = Callable[[Sequence[tuple[str, str]]], np.ndarray]
+
+
+class Searcher:
+    """Answers the searches of one open index. Any number of threads may use it."""
+
+    def __init__(self, database: Database, models: ModelLoader) -> None:
+        self._database, self._models = database, models
+        self._snapshots = Snapshots(database, models.hardware.device, partial(repair_index, database, models))
+
+    def search(
+        self, texts: Iterable[str] | None, vectors: Any, mode: Mode, selection: Selection, rerank: bool | str
+    ) -> list[list[Hit]]:
+        queries = clean_queries(texts, vectors, needs_text=bool(rerank) or mode == "keyword")
+        has_vector = vectors is not None or self._database.state().model is not None
+        mode = usable_mode(mode, selection, texts is not None, has_vector)
+        reranker = self._models.reranker(RERANK_MODEL if rerank is True else rerank).score if rerank else None
+
+        def answer(snapshot: Snapshot) -> list[list[Hit]]:
+            state, limits = snapshot.state, self._limits(snapshot, selection)
+            rows = None if vectors is None else outside_vectors(state, vectors, len(queries))
+            if not (selection.k and state.passages):
+                return [[] for _ in queries]
+            if rows is None and mode != "keyword":
+                rows = self._models.encoder(state).encode(queries, "query")
+            return _search(snapshot, queries, rows, limits, reranker)
+
+        return self._snapshots.read(answer, vectors=mode != "keyword", keywords=mode != "dense")
+
+    def similar(self, id: str, start: int | None, selection: Selection) -> list[Hit]:
+        """Search by a document's stored vectors. If it is the only document, find its other passages."""
+
+        def answer(snapshot: Snapshot) -> list[Hit]:
+            assert snapshot.vectors
+            if not (starts := store.passage_starts(snapshot.db, id)):
+                raise NoDocumentError(id)
+            own = list(starts)
+            if start is not None:
+                own = [max((number for number, at in starts.items() if at <= start), default=min(starts))]
+            vector = unit_rows(snapshot.vectors.vectors(own).sum(axis=0, keepdims=True))
+            left_out = {*own} if snapshot.state.documents == 1 else {*starts}
+            return _search(snapshot, [""], vector, replace(self._limits(snapshot, selection), left_out=left_out))[0]
+
+        return self._snapshots.read(answer, vectors=True, keywords=False)
+
+    def warm_up(self) -> None:
+        self.search(["warm"], None, "hybrid", Selection(1, 1, None), rerank=False)
+        if (state := self._database.state()).model:  # The search of an empty index has not loaded it.
+            self._models.encoder(state).encode(["warm"], "query")
+
+    def fields(self) -> dict[str, list[str]]:
+        return self._snapshots.read(lambda snapshot: store.field_values(self._snapshots.fields(snapshot)), False, False)
+
+    def check_fields(self, filter: Filter | None) -> None:
+        def check(snapshot: Snapshot) -> None:
+            if snapshot.state.documents:
+                store.refuse_unknown_fields(self._snapshots.fields(snapshot), filter)
+
+        if filter:
+            self._snapshots.read(check, vectors=False, keywords=False)
+
+    def close(self) -> None:
+        self._snapshots.close()
+
+    def _limits(self, snapshot: Snapshot, selection: Selection) -> Limits:
+        """An index of one document has no cap on the hits from one document."""
+        per_document = selection.per_document if snapshot.state.documents > 1 else 0
+        allowed = self._snapshots.allowed(snapshot, selection.filter)
+        return Limits(selection.k, per_document, selection.min_similarity, allowed)
+
+
+@rare_collections()
+def _search(
+    snapshot: Snapshot, texts: Sequence[str], vectors: np.ndarray | None, limits: Limits, rerank: Rerank | None = None
+) -> list[list[Hit]]:
+    """Answer queries from whichever sides the snapshot has: vectors, keywords or both."""
+    wanted = replace(limits, k=max(limits.k, RERANKED)) if rerank else limits
+    wanted = replace(wanted, k=_most_hits(snapshot, wanted))
+    depth = max(HYBRID_DEPTH if snapshot.vectors and snapshot.keywords else 0, 2 * wanted.k)
+    results: list[list[Hit]] = [[] for _ in texts]
+    for asking in _parts(range(len(texts) if wanted.k else 0), depth):
+        passages = PassageCache(snapshot.db)
+        best = dict(_best(snapshot, texts, vectors, asking, depth, wanted, passages))
+        if rerank:
+            scores = iter(rerank([(texts[q], _with_heading(passages, c)) for q in best for c in best[q]]).tolist())
+            for query, own in best.items():
+                scored = ((score, *each[1:]) for score, each in zip(islice(scores, len(own)), own, strict=True))
+                best[query] = choose_hits(sorted(scored, key=by_rank), limits)
+        for query, own in best.items():
+            results[query] = passages.hits(own)
+    return results
+
+
+def _best(
+    snapshot: Snapshot,
+    texts: Sequence[str],
+    vectors: np.ndarray | None,
+    asking: Sequence[int],
+    depth: int,
+    limits: Limits,
+    passages: PassageCache,
+) -> Iterator[tuple[int, list[ScoredPassage]]]:
+    """Look ever deeper into the rankings, until no passage further down could change a query's answer."""
+    own_vectors = None if vectors is None else vectors[asking]
+    rankings = list(_rankings(snapshot, [texts[query] for query in asking], own_vectors, depth, limits))
+    passages.load(number for ranking in rankings for number in ranking.numbers[: limits.k])
+    unsettled = []
+    for query, ranking in zip(asking, rankings, strict=True):
+        chosen = choose_hits(passages.ranked(ranking, limits.k), limits)
+        if ranking.unseen == -math.inf or (
+            len(chosen) == limits.k and chosen[-1][0] > round(ranking.unseen, SCORE_DIGITS)
+        ):
+            yield query, chosen
+        else:
+            unsettled.append(query)
+    for part in _parts(unsettled, 4 * depth):
+        yield from _best(snapshot, texts, vectors, part, 4 * depth, limits, passages)
+
+
+def _rankings(
+    snapshot: Snapshot, texts: list[str], vectors: np.ndarray | None, depth: int, limits: Limits
+) -> Iterator[Ranking]:
+    """Rank each query's best `depth` passages from each side. The dense side searches all queries at once."""
+    if snapshot.vectors is None or vectors is None:
+        assert snapshot.keywords
+        for found in (keyword_candidates(snapshot.keywords, text, depth, limits) for text in texts):
+            numbers, scores = np.array([list(found.scores)], int), np.array([list(found.scores.values())])
+            yield from Ranking.each_of(numbers, scores, None, [found.bound], limits)
+        return
+    numbers, cosines, bounds = dense_candidates(snapshot.vectors, vectors, depth, limits)
+    if snapshot.keywords is None:
+        yield from Ranking.each_of(numbers, cosines, cosines, bounds.tolist(), limits)
+        return
+    for text, vector, own, scores, bound in zip(texts, vectors, numbers, cosines, bounds, strict=True):
+        dense = SideScores(dict(zip(own.tolist(), scores.tolist(), strict=True)), bound)
+        keyword = keyword_candidates(snapshot.keywords, text, depth, limits)
+        fused, unseen = fuse(pool := pool_candidates(snapshot, text, vector, dense, keyword, limits))
+        order = np.argsort(-fused)[None]
+        yield from Ranking.each_of(pool.numbers[order], fused[order], pool.cosines[order], [unseen], limits)
+
+
+def _parts(queries: Sequence[int], depth: int) -> Iterator[Sequence[int]]:
+    size = max(1, min(_QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE // max(1, depth)))
+    return (queries[start : start + size] for start in range(0, len(queries), size))
+
+
+def _with_heading(passages: PassageCache, candidate: ScoredPassage) -> str:
+    text, heading = passages.text(candidate[2]), candidate[2].heading
+    return text if (heading or "") in text else f"{heading}\n\n{text}"
+
+
+def _most_hits(snapshot: Snapshot, limits: Limits) -> int:
+    """Return how many hits there can be. Looking for more than that would read the whole index."""
+    allowed = limits.allowed
+    documents = allowed.documents if allowed else snapshot.state.documents
+    documents -= any(not allowed or allowed.mask[number] for number in limits.left_out)
+    return min(limits.k, limits.per_document * documents) if limits.per_document else limits.k

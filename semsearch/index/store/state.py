@@ -1,0 +1,51 @@
+"""The one row that says what an index is and which derived files belong to it."""
+
+import json
+import secrets
+import sqlite3
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from semsearch.encoding import Model
+from semsearch.vectors import Tuning, VectorFiles
+
+
+@dataclass(slots=True)
+class State:
+    """An index's model, counts and search files, as of one commit."""
+
+    dimension: int
+    model: str | None = None
+    """None in an index of vectors made elsewhere."""
+    fingerprint: str = ""
+    revision: str | None = None
+    model_folder: str | None = None
+    chunker_version: int = 0
+    terms_version: int = 0
+    stemmer: str = ""
+    """The version of PyStemmer that made the terms. Empty in format 1."""
+    generation: str = ""
+    """A random name that changes with every commit that a search could notice."""
+    documents: int = 0
+    passages: int = 0
+    next_passage: int = 1
+    keyword_folder: str | None = None
+    vector_files: VectorFiles | None = None
+
+    @classmethod
+    def read(cls, db: sqlite3.Connection) -> "State":
+        values = json.loads(db.execute("SELECT value FROM state").fetchone()[0])
+        values.pop("vectors", None)  # Format 1's vector files are not read, but written again.
+        if files := values.get("vector_files"):
+            values["vector_files"] = VectorFiles(**files | {"tuning": files["tuning"] and Tuning(**files["tuning"])})
+        return cls(**values)
+
+    def write(self, db: sqlite3.Connection) -> None:
+        self.generation = secrets.token_hex(8)
+        db.execute("INSERT OR REPLACE INTO state (rowid, value) VALUES (1, ?)", [json.dumps(asdict(self))])
+
+    def bound_model(self, index: Path) -> Model | None:
+        if self.model is None:
+            return None
+        folder = index / self.model_folder if self.model_folder else None
+        return Model(self.model, self.fingerprint, self.revision, folder)

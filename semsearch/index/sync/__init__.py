@@ -1,0 +1,1 @@
+"""Work out the changes that make an index match its sources."""

@@ -1,0 +1,1 @@
+"""Change an index: embed documents and commit them."""

@@ -1,0 +1,82 @@
+"""Create an index, and keep it in good repair."""
+
+from contextlib import closing, suppress
+from pathlib import Path
+
+from semsearch.choices import SEARCH_MODEL
+from semsearch.encoding import Encoder
+from semsearch.errors import SemsearchError
+from semsearch.files import PathLike, flush_to_disk
+from semsearch.index import store
+from semsearch.index.derived.folder import is_index, refuse_occupied, writer_lock
+from semsearch.index.derived.keywords import write_keywords
+from semsearch.index.models import ModelLoader, bind_model
+from semsearch.index.store import DISK_ERRORS, FORMAT_VERSION, Database, State
+from semsearch.index.write.writer import writing
+from semsearch.sources import INDEX_FILE
+
+
+def create_index(
+    folder: Path, models: ModelLoader, model: PathLike | None, dimension: int | None, exist_ok: bool
+) -> None:
+    """Make an empty index. With `exist_ok`, accept one that is there already, if it has this model or dimension."""
+    if dimension is not None and (model is not None or dimension < 1):
+        raise SemsearchError("Give either a model, or a positive dimension for vectors made elsewhere.")
+    refuse_occupied(folder)
+    if not is_index(folder):
+        encoder = None if dimension else models.load(models.resolve(model or SEARCH_MODEL))
+        if _write_empty_index(folder, encoder, dimension or 0):
+            return
+    if not exist_ok:
+        raise SemsearchError(f"There is already an index at {folder}. Use Index.open, or exist_ok=True.")
+    with closing(Database(folder)) as database:
+        state = database.state()
+    if (model and not models.is_bound(state, model)) or (dimension and (state.model or dimension != state.dimension)):
+        raise SemsearchError(
+            f"The index at {folder} was made with {state.model or f'{state.dimension} dimensions and no model'}, "
+            f"not {model or f'{dimension} dimensions'}. To change its model, call sync(model=...)."
+        )
+
+
+def upgrade_index(database: Database, models: ModelLoader) -> None:
+    """Bring an index to the current format. On a read-only disk, or while another process does so, leave it."""
+    with database.connection() as db:
+        is_old = store.stored_format(db) < FORMAT_VERSION
+    if is_old:
+        repair_index(database, models, keywords=False, vectors=False)
+
+
+def repair_index(database: Database, models: ModelLoader, keywords: bool, vectors: bool) -> bool:
+    """Mend what any writer would, and rebuild the files named. Return False if the index cannot be written now."""
+    with suppress(SemsearchError):
+        with writing(database, models, wait=False) as writer:
+            if not writer.has_rebuilt:
+                writer.rebuild(keywords, vectors)
+        return True
+    return False
+
+
+def check_index(database: Database, models: ModelLoader) -> None:
+    with database.connection() as db:
+        database.verify(db)
+    with writing(database, models) as writer:
+        writer.restore_model()
+        writer.rebuild(keywords=True, vectors=True)
+
+
+def _write_empty_index(folder: Path, encoder: Encoder | None, dimension: int) -> bool:
+    """Return False if another process has made an index there in the meantime."""
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        with writer_lock(folder):
+            if is_index(folder):
+                return False
+            state = State(dimension)
+            if encoder:
+                bind_model(state, encoder, folder)
+            write_keywords(None, folder, state)
+            store.create_database(folder, state)
+            flush_to_disk(folder / INDEX_FILE)
+    except DISK_ERRORS as error:
+        raise store.storage_error(folder, error) from error
+    return True

@@ -1,0 +1,1 @@
+"""Readers and writers for the formats in which each row is a document."""

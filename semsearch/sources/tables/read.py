@@ -1,0 +1,168 @@
+"""Read a table of any format into named columns and rows."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+from zipfile import ZipFile, is_zipfile
+
+from semsearch.document import json_value
+from semsearch.errors import NotATableError, SemsearchError, UnreadableError, first_line
+from semsearch.files import PathLike, suffix_of, without_hub_telemetry
+from semsearch.sources import limits
+from semsearch.sources.isolation import isolated
+from semsearch.sources.opening import open_bytes, read_lines, reading
+from semsearch.sources.tables.delimited import parse_delimited
+from semsearch.sources.tables.grid import Record, column_key, grid_records
+from semsearch.sources.tables.json_rows import json_records
+from semsearch.sources.tables.spool import spooled
+
+HUB_PREFIX = "hf://datasets/"
+TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xls", ".xlsm", ".xlsx"}
+Data = PathLike | Iterable[Any]
+"""A path or hub address, or rows in memory: a list of dicts or strings, or a `datasets.Dataset`."""
+
+_PARQUET_BATCH = 1000
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """One file, sheet or split. A row may lack some of the columns."""
+
+    origin: str
+    columns: list[str]
+    rows: Collection[Record]
+    part: str | None = None
+    """The name of the sheet or split."""
+    originals: Collection[Mapping[str, Any]] = ()
+    """The rows as they came, with their dates and decimal commas, where `rows` differs from that."""
+
+    @classmethod
+    def of(cls, origin: object, records: Collection[Mapping[str, Any]], part: str | None = None) -> "Table":
+        columns: dict[str, Any] = {}
+        kinds: set[type] = set()
+
+        def plain_row(record: Mapping[str, Any]) -> Record:
+            kinds.update(map(type, record.values()))
+            columns.update(row := {str(name).strip(): json_value(value) for name, value in record.items()})
+            return row
+
+        rows = spooled(map(plain_row, records))
+        is_plain = all(issubclass(kind, str | int | None) for kind in kinds)
+        return cls(str(origin), list(columns), rows, part, () if is_plain else records)
+
+    def find(self, *names: str) -> str | None:
+        """Return the column for the first of these names that has one, in any letter case."""
+        by_key = {column_key(column): column for column in reversed(self.columns)}
+        found = (name if name in self.columns else by_key.get(column_key(name)) for name in names)
+        return next(filter(None, found), None)
+
+    def require(self, name: str) -> str:
+        if column := self.find(name):
+            return column
+        raise UnreadableError(self.origin, f"it has no column {name!r}, only {', '.join(self.columns)}")
+
+    @property
+    def is_headless(self) -> bool:
+        return all(re.fullmatch(r"column\d+", name) for name in self.columns)
+
+    def headed_by(self, names: Sequence[str]) -> "Table":
+        """Take the first row for a header after all, if the user has named one of its cells as a column."""
+        first = [cell_text(cell) for cell in next(iter(self.rows), {}).values()] if self.is_headless else []
+        if {*map(column_key, first)}.isdisjoint(map(column_key, names)) or len(set(first)) < len(first):
+            return self
+        rows = (dict(zip(first, row.values(), strict=False)) for row in islice(self.originals or self.rows, 1, None))
+        return Table.of(self.origin, spooled(rows), self.part)
+
+
+def read_tables(location: PathLike) -> list[Table]:
+    """Read a file or a hub data set. A workbook gives a table for each sheet, a data set for each split."""
+    if isinstance(location, str) and location.startswith(HUB_PREFIX):
+        return _read_hub(location)
+    path = Path(location)
+    with reading(path, "table"):
+        return [table for table in _read_file(path) if table.rows]
+
+
+def _read_file(path: Path) -> list[Table]:
+    match suffix_of(path.name):
+        case ".csv" | ".tsv" as suffix:
+            typed, mended = parse_delimited(read_lines(path), path, "," if suffix == ".csv" else "\t")
+            return [replace(Table.of(path, mended), originals=() if typed is mended else typed)]
+        case ".json" | ".jsonl" | ".ndjson":
+            return [Table.of(path, spooled(json_records(path)))]
+        case ".parquet":
+            return [Table.of(path, spooled(chain.from_iterable(isolated(parse_parquet, path, "Parquet file"))))]
+        case ".xls" | ".xlsm" | ".xlsx":
+            return [Table.of(path, rows, name) for name, rows in list(isolated(parse_workbook, path, "workbook"))]
+    raise NotATableError(path, "a table must be CSV, TSV, JSON, JSON Lines, Parquet, XLSX or XLS")
+
+
+def tables_in_memory(data: Any, name: str) -> list[Table]:
+    """Take a list of dicts or strings, a data set or its splits, a dict of columns, or a data frame."""
+    if hasattr(data, "iloc"):
+        data = data.to_dict("records")
+    if isinstance(data, Mapping):
+        if all(hasattr(split, "column_names") for split in data.values()):
+            return [Table.of(name, rows, str(split)) for split, rows in data.items()]
+        data = [dict(zip(data, cells, strict=True)) for cells in zip(*data.values(), strict=True)]
+    rows = [{"text": row} if row is None or isinstance(row, str | float) else row for row in data]
+    if odd := [type(row).__name__ for row in rows if not isinstance(row, Mapping)]:
+        raise SemsearchError(f"The rows of {name} must be dicts or strings, not {odd[0]}.")
+    return [Table.of(name, rows)] if rows else []
+
+
+def cell_text(value: Any) -> str:
+    """Return a cell as the text that a person sees in it."""
+    if isinstance(value, list):
+        return "\n".join(map(cell_text, value))
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None else str(value).strip()
+
+
+def _read_hub(address: str) -> list[Table]:
+    import datasets
+
+    parts = address.removeprefix(HUB_PREFIX).strip("/").split("/")
+    if len(parts) not in (2, 3):
+        raise SemsearchError(f"{address} must have the form {HUB_PREFIX}OWNER/NAME, or OWNER/NAME/SUBSET.")
+    try:
+        with without_hub_telemetry():
+            splits = datasets.load_dataset("/".join(parts[:2]), *parts[2:])
+    except Exception as error:  # The hub, the network and the data's own format can each fail.
+        raise UnreadableError(address, first_line(error)) from error
+    return [Table.of(address, rows, str(name)) for name, rows in splits.items()]
+
+
+def parse_workbook(path: Path) -> Iterator[tuple[str, list[Record]]]:
+    """Yield the name and the rows of each sheet."""
+    from python_calamine import CalamineWorkbook
+
+    def as_typed(cell: Any) -> Any:  # Excel stores 2026 as 2026.0.
+        return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
+
+    with open_bytes(path) as file:
+        if is_zipfile(file):
+            size = sum(member.file_size for member in ZipFile(file).infolist())
+            limits.refuse_over(size, limits.unpacked_limit(path.stat().st_size), path, "it unpacks to")
+        file.seek(0)
+        with CalamineWorkbook.from_filelike(file) as book:
+            for name in book.sheet_names:
+                grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
+                yield name, list(grid_records([list(map(as_typed, row)) for row in grid]))
+
+
+def parse_parquet(path: Path) -> Iterator[list[Record]]:
+    import pyarrow.parquet
+
+    with open_bytes(path) as file:
+        size, limit = 0, limits.unpacked_limit(path.stat().st_size)
+        for batch in pyarrow.parquet.ParquetFile(file, buffer_size=2**20).iter_batches(
+            _PARQUET_BATCH, use_threads=False
+        ):
+            size += batch.nbytes
+            limits.refuse_over(size, limit, path, "it unpacks to")
+            yield batch.to_pylist()

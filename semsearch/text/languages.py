@@ -1,0 +1,99 @@
+"""Guess a passage's language, well enough to tell whether keywords could have matched it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache, lru_cache
+
+import numpy as np
+
+from semsearch.text.normalise import fold, script_of
+
+STOP_WORDS = {
+    "en": "a about also an and any are as at be been being but by can could did do does for from had has have "
+    "how i if in into is it its many may me much must my no not of on or our should so some such than that the "
+    "their them then there these they this those to was we were what when where which who whom whose why "
+    "will with would you your",
+    "de": "aber als am an auch auf aus bei bis das dass dem den der des die durch ein eine einem einen einer "
+    "eines er es für gibt haben hat hatte ich im in ist kann man mein meine mit nach nicht oder sich sie sind "
+    "über um und viele vom von vor wann war waren warum was welche welchem welchen welcher welches wer werden "
+    "wie wir wird wo wurde wurden zu zum zur",
+    "es": "a al como con cuál cuáles cuándo cuántas cuánto cuántos de del dónde el en era es esta este fue ha la "
+    "las lo los mi no o para por puedo que quién se son su sus un una y",
+    "fr": "à au aux avec ce combien comment dans de des du elle en est et il je la le les ma mes mon ne on ou "
+    "par pas pour pourquoi quand que quel quelle quelles quels qui sa se ses son sont sur un une",
+    "it": "a al alla che chi come con cosa da dei del della delle di dove e gli i il in la le lo mio nel nella "
+    "non o per perché posso quale quali quando quanti si sono su un una",
+    "nl": "aan als bij dat de die dit een en er heeft het hoe hoeveel ik in is kan met mijn naar niet of om op "
+    "te van voor waar waarom wanneer was wat welke werd wie wordt zijn",
+    "pl": "a co czy dla dlaczego do gdzie i ile jak jaka jaki jakie jest kiedy kto który na nie o od po przez "
+    "są się to w z za że",
+    "pt": "a ao as com como da das de do dos e em foi meu na não no o onde os ou para por posso qual quando "
+    "quantos que quem são se um uma",
+    "ru": "а был была были было в во где для до за и из или к как какая какие каким какое какой когда кто ли "
+    "на не о от по почему с сколько у что это я",
+    "ar": "أن أو أي أين إلى التي الذي على عن في كان كانت كم كيف لا لماذا ما ماذا متى مع من هذا هذه هل هو هي و",
+    "fa": "آن آیا از است این با برای به چرا چطور چگونه چه چیست در را کجا که من و یا یک",
+    "hi": "और कब कहाँ का कि कितने किस की के कैसे को कौन क्या क्यों गया था थी थे ने पर में यह लिए से है हैं",
+}
+_SAMPLE = 1000
+_TWO_LANGUAGES = 8  # Log-likelihood by which two languages must explain a pair better than any one does.
+_LANGUAGES, _WORD_SETS = list(STOP_WORDS), [frozenset(words.split()) for words in STOP_WORDS.values()]
+_ALL_WORDS = frozenset().union(*_WORD_SETS)
+_VOTES = {word: int.from_bytes((word in own for own in _WORD_SETS), "little") for word in _ALL_WORDS}
+"""One byte for each language, so that one sum counts a text's stop words in all languages at once."""
+_NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalpha())
+_BEYOND_LATIN = re.compile("[^\x00-\u024f\u2000-\u206f]").search
+
+
+def guess_language(text: str) -> str | None:
+    """Return a language's code, or else the name of a script. None means that the text does not tell."""
+    sample = text[:_SAMPLE].lower()
+    script = "latin" if _is_plainly_latin(sample) else _main_script(sample)
+    if script not in ("latin", "arabic"):
+        return script
+    counts = sum(map(_VOTES.__getitem__, _ALL_WORDS.intersection(sample.split()))).to_bytes(len(_LANGUAGES), "little")
+    if (most := max(counts)) >= 2 and counts.count(most) == 1:
+        return _LANGUAGES[counts.index(most)]
+    return None if script == "latin" else script
+
+
+def differ_in_language(left: str, right: str) -> bool:
+    """Whether two texts are in different languages. This works on texts too short to name the language of either."""
+    return bool((_likelihoods(left[:_SAMPLE]) + _likelihoods(right[:_SAMPLE])).min() > _TWO_LANGUAGES)
+
+
+def stop_words_among(words: Iterable[str]) -> set[str]:
+    """Return those of some words that are stop words in the one language that has most of them."""
+    folded = {word: fold(word) for word in words}
+    return max(({word for word in folded if folded[word] in own} for own in _folded_stop_words()), key=len)
+
+
+@cache
+def _folded_stop_words() -> list[frozenset[str]]:
+    return [frozenset(map(fold, words)) for words in _WORD_SETS]
+
+
+@lru_cache(maxsize=200_000)
+def _likelihoods(text: str) -> np.ndarray:
+    """Return how far each language trails the likeliest, in a byte."""
+    import py3langid
+
+    scores = np.array([score for _, score in sorted(py3langid.rank(text.lower() if text.isupper() else text))])
+    return np.asarray(np.ceil(scores.max() - scores).clip(max=127), np.uint8)
+
+
+def _is_plainly_latin(sample: str) -> bool:
+    """Spare most texts the count of every letter's script."""
+    plain = sample.encode("ascii", "ignore")
+    return 4 * (len(sample) - len(plain)) <= len(plain.translate(None, _NOT_LETTERS)) or not _BEYOND_LATIN(sample)
+
+
+def _main_script(sample: str) -> str:
+    """Text in any script may quote Latin names and code, so a fifth of the letters is enough."""
+    scripts = Counter(map(script_of, filter(str.isalpha, sample)))
+    letters = scripts.total()
+    del scripts["latin"]
+    if 5 * scripts.total() <= letters:
+        return "latin"
+    return "ja" if scripts["hiragana"] or scripts["katakana"] else scripts.most_common(1)[0][0]

@@ -1,0 +1,1 @@
+"""Decide whether the trained model is better, describe it, and save it."""

@@ -1,0 +1,146 @@
+"""Find the neighbours of many vectors at once, for mining: exactly while that is quick, and else by IVF lists."""
+
+import math
+from collections.abc import Iterator
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from semsearch.choices import Device
+from semsearch.devices import Hardware, torch_devices
+from semsearch.vectors.arrays import load_faiss
+from semsearch.vectors.ivf import TIE, find_centroids, needed_nprobe
+
+if TYPE_CHECKING:
+    from semsearch.vectors.torch_gpu import GpuVectors
+
+EXACT_PAIRS = 2e9
+"""Up to this many comparisons, or on a GPU, every one is made."""
+_SAMPLE = 1000
+_BLOCK = 4096  # Rows compared at a time, on each side.
+_WORTH_A_GPU = 1e8  # Comparisons.
+_PAIRS_A_ROW = 64  # The closest of these show how many lists a search for pairs needs.
+
+Pairs = tuple[np.ndarray, np.ndarray, np.ndarray]
+"""The rows on the left, those on the right, and their cosines."""
+
+
+class Neighbours:
+    """A set of unit vectors in memory, searched by many queries at once.
+
+    Above the exact size, k-means divides them into lists, and a query is compared only with its closest lists. The work
+    goes list by list, so that it is all matrix products.
+    """
+
+    def __init__(self, vectors: np.ndarray, queries: int | None = None, gpu: "GpuVectors | None" = None) -> None:
+        """`queries` is how many will be asked in all; by default, as many as there are vectors."""
+        self._vectors, self._faiss = vectors, load_faiss()
+        self._gpu = gpu if gpu and gpu.fit(_BLOCK, 4 * _BLOCK) else None
+        comparisons = len(vectors) * (len(vectors) if queries is None else queries)
+        self.is_exact = self._gpu is not None or comparisons <= EXACT_PAIRS or len(vectors) < _BLOCK
+        self._nprobe = 0
+
+    def nearest(
+        self, queries: np.ndarray, k: int, among: np.ndarray | None = None, floor: float = -1
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Return the cosines and rows of each query's best `k`, best first. A missing one has the row -1.
+
+        `among` masks the rows to consider. Neighbours below `floor` are of no interest, and may be missed.
+        """
+        best = self._faiss.ResultHeap(len(queries), k, keep_max=True)
+        for asking, members in self._blocks(queries, among, k, floor):
+            own, most = queries[asking], min(k, len(members))
+            on_gpu = self._gpu and self._gpu.knn(own, members, most)
+            cosines, found = on_gpu or self._knn(own, self._vectors[members], most)
+            best.add_result_subset(asking, cosines, members[found])
+        best.finalize()
+        return best.D, best.I
+
+    def pairs(self, threshold: float, limit: int) -> tuple[Pairs, bool]:
+        """Return the pairs of rows at or above a cosine, best first, and whether more than `limit` were found."""
+        size = len(self._vectors)
+        codes, cosines = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
+        held, is_cut = 0, False
+        for asking, members in self._blocks(self._vectors, None, _PAIRS_A_ROW, threshold):
+            if self.is_exact and asking[0] > members[-1]:  # The mirror image of another block.
+                continue
+            left, right, found = self._within(self._vectors[asking], members, threshold)
+            left, right = asking[left], members[right]
+            is_pair = left < right if self.is_exact else left != right
+            codes.append((np.minimum(left, right) * size + np.maximum(left, right))[is_pair])
+            cosines.append(found[is_pair])
+            held += len(codes[-1])
+            if held > 2 * limit:
+                codes[:], cosines[:] = ([each] for each in _best_pairs(codes, cosines, limit + 1))
+                held = len(codes[0])
+                if held > limit:
+                    threshold, is_cut = float(np.nextafter(cosines[0][-1], np.float32(2))), True
+        best, scores = _best_pairs(codes, cosines, limit + 1)
+        return (best[:limit] // size, best[:limit] % size, scores[:limit]), is_cut or len(best) > limit
+
+    def _blocks(
+        self, queries: np.ndarray, among: np.ndarray | None, k: int, floor: float
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yield the numbers of some queries, and of some rows that they are to be compared with."""
+        groups = [(np.arange(len(queries)), np.arange(len(self._vectors)))]
+        if not self.is_exact:
+            centroids, members_by_list = self._lists
+            self._nprobe = self._nprobe or self._needed_nprobe(queries, k, floor)
+            probed = np.vstack([self._knn(part, centroids, self._nprobe)[1] for part in _parts(queries, _BLOCK)])
+            askers = (rows // self._nprobe for rows in _grouped(probed.ravel(), len(centroids)))
+            groups = list(zip(askers, members_by_list, strict=True))
+        step = 4 * _BLOCK if self._gpu else _BLOCK
+        for asking, members in groups:
+            for part in _parts(members if among is None else members[among[members]], step):
+                yield from ((own, part) for own in _parts(asking, step // 4))
+
+    @cached_property
+    def _lists(self) -> tuple[np.ndarray, list[np.ndarray]]:
+        means = find_centroids(self._vectors, round(1.5 * math.sqrt(len(self._vectors))), None)
+        return means, _grouped(self._knn(self._vectors, means, 1)[1].ravel(), len(means))
+
+    def _needed_nprobe(self, queries: np.ndarray, k: int, floor: float) -> int:
+        """Tune on a sample, whose true neighbours are found by brute force."""
+        centroids, pool = self._lists[0], queries if floor == -1 else self._vectors
+        sample = pool[np.random.default_rng(0).permutation(len(pool))[:_SAMPLE]]
+        cosines, rows = self._knn(sample, self._vectors, k)
+        asking, places = np.nonzero((cosines >= floor) & (cosines < 1 - TIE))
+        lists = self._knn(self._vectors[rows[asking, places]], centroids, 1)[1].ravel()
+        return needed_nprobe(sample @ centroids.T, asking, lists)
+
+    def _knn(self, queries: np.ndarray, vectors: np.ndarray, k: int) -> Any:
+        return self._faiss.knn(queries, vectors, k, self._faiss.METRIC_INNER_PRODUCT)
+
+    def _within(self, queries: np.ndarray, members: np.ndarray, threshold: float) -> Any:
+        if self._gpu and (pairs := self._gpu.within(queries, members, threshold)):
+            return pairs
+        index = self._faiss.IndexFlatIP(queries.shape[1])
+        index.add(self._vectors[members])
+        starts, found, right = index.range_search(queries, float(np.nextafter(np.float32(threshold), -2)))
+        return np.repeat(np.arange(len(queries)), np.diff(starts).astype(np.int64)), right.astype(np.int64), found
+
+
+def neighbours_on(device: Device, vectors: np.ndarray, queries: int | None = None) -> Neighbours:
+    """Search on a GPU if `device` allows one and the job is large enough to repay it."""
+    comparisons = len(vectors) * (len(vectors) if queries is None else queries)
+    if comparisons <= _WORTH_A_GPU or Hardware(device).device_for(bulk=True) != "cuda":
+        return Neighbours(vectors, queries)
+    from semsearch.vectors.torch_gpu import GpuVectors
+
+    return Neighbours(vectors, queries, GpuVectors(vectors, torch_devices("cuda")[0]))
+
+
+def _best_pairs(codes: list[np.ndarray], cosines: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:
+    unique, places = np.unique(np.concatenate(codes), return_index=True)
+    scores = np.concatenate(cosines)[places]
+    order = np.argsort(-scores, kind="stable")[:count]
+    return unique[order], scores[order]
+
+
+def _grouped(labels: np.ndarray, count: int) -> list[np.ndarray]:
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels, minlength=count))[:-1])
+
+
+def _parts(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))

@@ -1,0 +1,56 @@
+import pytest
+
+from semsearch.text.languages import guess_language
+from semsearch.text.terms import document_terms, matching_spans, query_terms
+
+
+@pytest.mark.parametrize(
+    ("query", "text"),
+    [
+        ("running", "She runs."),
+        ("CAFE", "Café"),
+        ("strasse", "Straße"),
+        ("книга", "книги"),
+        ("کتاب", "الكتاب"),
+        ("میخواهم", "می\u200cخواهم"),
+        ("123", "۱۲۳"),
+        ("user", "getUserName"),
+        ("backup", "sqlite3_backup_init()"),
+        ("o'neil", "O’Neil’s"),
+        ("猫", "我的猫很胖"),
+        ("서울", "서울에서"),
+    ],
+)
+def test_spellings_meet(query, text):
+    assert query_terms(query)
+    assert set(query_terms(query)) <= set(document_terms(text).split())
+
+
+def test_hindi_vowel_signs_keep_words_apart():
+    assert not set(query_terms("कुतुब")) & set(document_terms("किताब").split())
+
+
+def test_stop_words_are_those_of_the_querys_language():
+    assert query_terms("how did the war end") == ["war", "end"]
+    assert query_terms("wann war die Wahl") == ["wahl"]
+    assert query_terms("to be or not") == ["to", "be", "or", "not"]
+
+
+def test_highlights_cover_the_words_as_written():
+    text = "The ﬁles were backed up; see 数据库 and my_backups."
+    found = [text[start:end] for start, end in matching_spans(text, "the file backup 数据")]
+    assert found == ["ﬁles", "数据", "backups"]
+
+
+@pytest.mark.parametrize(
+    ("text", "language"),
+    [
+        ("The train leaves at eight from the station.", "en"),
+        ("Der Zug fährt um acht von dem Bahnhof ab.", "de"),
+        ("使用 RapidJSON 解析文档的时候需要注意编码", "cjk"),
+        ("これは日本語です", "ja"),
+        ("x = y + 1", None),
+    ],
+)
+def test_language_guess(text, language):
+    assert guess_language(text) == language
