@@ -32,7 +32,7 @@ def translations(setup: Setup) -> None:
         found = {(pair.left_id, pair.right_id) for pair in pairs}
         right = len(found & gold)
         untuned = ({pair for pair in own if int(pair[0][-1]) % 2 == 0} for own in (found, gold))
-        print_row(f"BUCC {language}-en", right / len(found), right / len(gold), f1(found, gold), f1(*untuned))
+        print_row(f"BUCC {language}-en", right / max(1, len(found)), right / len(gold), f1(found, gold), f1(*untuned))
 
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def tiny_data(tmp_path_factory):
     for split in ("train", "dev", "test"):
         for code in "en de es fr it nl pl pt ru zh".split():
             files[f"stsb/{code}/{split}.csv"] = table(
-                "sentence1 sentence2 score", lambda n: str(n % 2 * 5), count=80 if code == "de" else 8
+                "sentence1 sentence2 score", lambda n: str(n % 2 * 3 + n % 3), count=80 if code == "de" else 8
             )
         for name in ("quora", "paws"):
             files[f"{name}/{split}.csv"] = table("sentence1 sentence2 label", lambda n: str(n % 2))

@@ -290,7 +290,7 @@ def test_a_kill_while_a_model_is_replaced_loses_nothing(tmp_path, renames):
     old = {"m/modules.json": '[{"path": "2_Dense"}]', "m/NOTES.txt": "mine", "m/2_Dense/config.json": ""}
     write(tmp_path, old | {"m.partial/lock": "", "m.partial/model/modules.json": "new"})
     code = (
-        "import os, sys; from pathlib import Path; from semsearch.training.folders import Folders\n"
+        "import os, sys; from pathlib import Path; from semsearch.training.report.folders import Folders\n"
         "rename, done = Path.rename, []\n"
         f"Path.rename = lambda *paths: done.append(rename(*paths)) or len(done) < {renames} or os._exit(9)\n"
         "folders = Folders(sys.argv[1], True, False); folders.publish(folders.work / 'model', True)"
