@@ -62,13 +62,19 @@ class Extract:
     text: str
     layout: Layout = field(default_factory=Layout)
     metadata: Mapping[str, Any] = field(default_factory=dict)
+    keywords: str = ""
+    """Words by which the document is found, though they are not embedded, such as a row's other cells."""
+    labels: str = ""
+    """Likewise, but names for all of a file: its own name, its title, its tags, or a table's caption and header."""
+    unread: tuple[str, ...] = ()
+    """What a person can see in the file, and the reader could not get."""
 
     def cleaned(self) -> "Extract":
         """Return it with text and headings that UTF-8 can hold."""
         if not self.layout.headings and self.text.isascii():
             return self
         headings = [heading._replace(title=valid_unicode(heading.title)) for heading in self.layout.headings]
-        return Extract(valid_unicode(self.text), replace(self.layout, headings=headings), self.metadata)
+        return replace(self, text=valid_unicode(self.text), layout=replace(self.layout, headings=headings))
 
 
 def valid_unicode(text: str) -> str:

@@ -49,7 +49,7 @@ def rare_collections() -> Iterator[None]:
 def start_module(name: str, *arguments: str, **pipes: Any) -> subprocess.Popen[bytes]:
     """Run a module in a new process that imports from the same places as this one."""
     path = os.pathsep.join(entry for entry in sys.path if entry and isinstance(entry, str))
-    env = os.environ | {"PYTHONPATH": path, "PYTHONUTF8": "1"}
+    env = os.environ | {"PYTHONPATH": path, "PYTHONUTF8": "1", "ORT_DISABLE_TELEMETRY": "1"}
     process = subprocess.Popen([sys.executable, "-P", "-m", name, *arguments], env=env, **pipes)
     if sys.platform == "linux":
         import fcntl

@@ -3,7 +3,9 @@ import os
 import random
 import subprocess
 import sys
+import zipfile
 from contextlib import contextmanager
+from io import BytesIO
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
@@ -80,6 +82,18 @@ def serving(index, *options, env=None):
         line = next(line for line in process.stderr if line.startswith(("Serving", "Error", "Traceback")))
         assert line.startswith("Serving"), line + process.stderr.read()
         yield line.split()[-1], process
+
+
+def saved(document):
+    document.save(out := BytesIO())
+    return out.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(out := BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return out.getvalue()
 
 
 def pdf_bytes(pages, bookmarks=()):

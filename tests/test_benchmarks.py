@@ -23,6 +23,7 @@ LAST_ROW = {
     "mining": "BUCC de-en",
     "mining_scale": "| 200 |",
     "peers": "| 1,000 |",
+    "readers": "| all |",
     "retrieval": "first 256 tokens",
     "serving": "| 16 |",
     "sizes": "a.xlsx",

@@ -1,10 +1,12 @@
 """The commands that fill an index and look after it."""
 
 import sys
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable
 from contextlib import nullcontext
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from functools import partial
+from pathlib import PurePosixPath
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
@@ -12,6 +14,7 @@ from typer import Argument, BadParameter, Option
 import semsearch
 from semsearch.cli.options import DEFAULT_INDEX, LOADING, TABLE_COLUMNS, IndexOption, JsonOption, with_options
 from semsearch.cli.output import counted, notice, print_columns, print_json
+from semsearch.sequences import first_few
 
 _SKIPS_SHOWN = 20
 
@@ -120,32 +123,30 @@ def info(
 
 
 def _print_reports(reports: Iterable["semsearch.SyncReport"], json: bool) -> None:
-    """Print the reports of a watch, naming each skipped file only once."""
-    told: set[semsearch.Skipped] = set()
     for number, report in enumerate(reports):
-        news = [skipped for skipped in report.skipped if json or skipped not in told]
-        told.update(news)
-        _print_report(replace(report, skipped=news), json)
+        _print_report(report, json)
         if not number:
             notice("Watching for changes. Ctrl-C stops.")
 
 
 def _print_report(report: "semsearch.SyncReport", json: bool, dry_run: bool = False) -> None:
     if json:
-        print_json(asdict(report))
+        print_json({key: value for key, value in asdict(report).items() if key != "newly_skipped"})
     else:
-        _print_skipped(report.skipped)
+        _print_skipped(report)
         counts = ", ".join(f"{getattr(report, kind):,} {kind}" for kind in ("added", "updated", "removed", "unchanged"))
         work = f"Embedded {counted(report.embedded, 'passage')}."
         print(f"Dry run: {counts}." if dry_run else f"Documents: {counts}. {work}")
     sys.stdout.flush()
 
 
-def _print_skipped(skipped: Sequence["semsearch.Skipped"]) -> None:
-    """Name the skipped files, with unsupported kinds last, since a file that failed matters more."""
-    from semsearch.sources import UNSUPPORTED
-
-    for each in sorted(skipped, key=lambda each: each.reason == UNSUPPORTED)[:_SKIPS_SHOWN]:
+def _print_skipped(report: "semsearch.SyncReport") -> None:
+    """Name the newly skipped files, rare reasons first, and sum up the rest by kind."""
+    frequency = Counter(each.reason for each in report.newly_skipped)
+    named = sorted(report.newly_skipped, key=lambda each: frequency[each.reason])[:_SKIPS_SHOWN]
+    for each in named:
         notice(f"Skipped {each.path}: {each.reason}.")
-    if len(skipped) > _SKIPS_SHOWN:
-        notice(f"Skipped {len(skipped) - _SKIPS_SHOWN:,} more; `semsearch info` lists them all.")
+    paths = {each.path for each in report.skipped} - {each.path for each in named}
+    if kinds := Counter(PurePosixPath(path).suffix.lower() or "other" for path in sorted(paths)):
+        summary = first_few([f"{count:,} {kind}" for kind, count in kinds.most_common()])
+        notice(f"{'Also' if named else 'Still'} skipped: {summary}. `semsearch info` lists them with their reasons.")

@@ -81,7 +81,8 @@ def _print_hits(hits: Sequence["semsearch.Hit"], query: str, title: str | None =
             header.append(f"  (similarity {hit.similarity:.2f})", "dim")
         console.print(header, soft_wrap=True)
         pieces = ((printable(text), "bold yellow" if matches else "") for text, matches in excerpt(hit, query))
-        for line in Text.assemble(*pieces).wrap(console, max(20, min(console.width, 100) - len(_INDENT))):
+        shown, width = Text.assemble(*pieces), max(20, min(console.width, 100) - len(_INDENT))
+        for line in shown.split() if "\n" in shown else shown.wrap(console, width):
             line.rstrip()
             console.print(Text(_INDENT) + line, soft_wrap=True)
         console.print()

@@ -94,7 +94,11 @@ def read_items(source: ItemSource, text: Sequence[str] | str | None = None, id: 
     if suffix_of(path.name) in TABLE_SUFFIXES:
         return _of_tables(name, f"{clean_name(path.name)}#", read_tables(path), columns)
     items = Items(name)
-    whole = next(read_parts(path, columns)).extract.text if is_marked_up(path.name) else read_text(path)
+    whole = (
+        "\n".join(part.extract.text for part in read_parts(path, columns))
+        if is_marked_up(path.name)
+        else read_text(path)
+    )
     for number, line in enumerate(whole.split("\n"), 1):
         if line.strip():
             items.add(str(number), line)

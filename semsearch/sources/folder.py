@@ -10,11 +10,9 @@ from typing import NamedTuple
 from semsearch.document import Extract
 from semsearch.errors import UnreadableError, first_line
 from semsearch.processes import parallel_map
-from semsearch.sources.formats import Part, is_supported, may_be_table, read_parts, read_whole
+from semsearch.sources.formats import Part, may_have_rows, read_parts, read_whole, refusal
 from semsearch.sources.tables.rows import Columns
 from semsearch.sources.walk import walk
-
-UNSUPPORTED = "this kind of file is not supported"
 
 
 class File(NamedTuple):
@@ -48,10 +46,10 @@ def list_folder(folder: Path, include: Sequence[str] = (), exclude: Sequence[str
         raise UnreadableError(folder, listing.unreadable[""])
     for name, entry in sorted(listing.files.items()):
         try:
-            if is_supported(entry.name):
-                files.append(File.at(name, entry.path))
+            if reason := refusal(entry.name):
+                listing.refused[name] = reason
             else:
-                listing.refused[name] = UNSUPPORTED
+                files.append(File.at(name, entry.path))
         except UnreadableError as error:
             listing.unreadable[name] = error.reason
     return FolderFiles(files, listing.refused | listing.unreadable, [name.rstrip("/") for name in listing.unreadable])
@@ -60,7 +58,7 @@ def list_folder(folder: Path, include: Sequence[str] = (), exclude: Sequence[str
 def read_files(files: Iterable[File], columns: Columns) -> Generator[tuple[File, Iterator[Part]], None, None]:
     """Yield each of a folder's files with its parts. Iterating over the parts of a bad file raises `UnreadableError`.
 
-    Documents are read ahead, on all cores. A table may be huge, so it is streamed when its turn comes.
+    Documents are read ahead, on all cores. A table or a mailbox may be huge, so it is streamed when its turn comes.
     """
 
     def parts(file: File, whole: Extract | UnreadableError | None) -> Iterator[Part]:
@@ -75,7 +73,7 @@ def read_files(files: Iterable[File], columns: Columns) -> Generator[tuple[File,
 def _read_documents(locations: list[str]) -> list[Extract | UnreadableError | None]:
     def read(path: Path) -> Extract | UnreadableError | None:
         try:
-            return None if may_be_table(path.name) else read_whole(path)
+            return None if may_have_rows(path.name) else read_whole(path)
         except UnreadableError as error:
             return error
 

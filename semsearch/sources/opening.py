@@ -1,6 +1,7 @@
 """Open a file as bytes or as text, within the limits."""
 
 import gzip
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterator
 from contextlib import contextmanager
 from io import BytesIO, TextIOWrapper
@@ -68,6 +69,36 @@ def encoding_of(sample: bytes) -> str:
 
     guess = chardet.detect(sample, max_bytes=_SAMPLE, include_encodings=_ENCODINGS, compat_names=False)
     return guess["encoding"] or "utf-8"
+
+
+def decode(data: bytes, declared: str | None) -> str:
+    """Decode a page or a mail that names its charset. If it was saved again in another, that one is used."""
+    from w3lib.encoding import resolve_encoding
+
+    charset = resolve_encoding(declared) if declared else None
+    if not charset or data.startswith((BOM_UTF8, BOM_UTF16_LE, BOM_UTF16_BE)):
+        charset = encoding_of(data)
+    elif not data.isascii():
+        as_utf8 = data.decode(errors="replace")
+        errors = as_utf8.count("\ufffd")
+        if 2 * errors <= len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) and (charset == "utf-8" or not errors):
+            charset = "utf-8"
+        elif charset == "utf-8":
+            charset = encoding_of(data)
+    return data.decode(charset, errors="replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def open_within(path: Path, limit: int) -> Any:
+    """Open a file as bytes, after checking without holding it that it unpacks to no more than a limit."""
+    with open_bytes(path) as file:
+        size = file.seek(limit + 1) if isinstance(file, gzip.GzipFile) else path.stat().st_size
+    limits.refuse_over(size, limit, path, "its text is")
+    return open_bytes(path)
+
+
+def read_bytes(path: Path) -> bytes:
+    with open_within(path, limits.TEXT_BYTES) as file:
+        return bytes(file.read())
 
 
 def read_text(path: Path) -> str:

@@ -1,9 +1,11 @@
-"""Guess a passage's language, well enough to tell whether keywords could have matched it."""
+"""Tell which language a text is in, and which of its words are stop words."""
 
 import re
 from collections import Counter
 from collections.abc import Iterable
+from copy import copy
 from functools import cache, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +15,7 @@ STOP_WORDS = {
     "en": "a about also an and any are as at be been being but by can could did do does for from had has have "
     "how i if in into is it its many may me much must my no not of on or our should so some such than that the "
     "their them then there these they this those to was we were what when where which who whom whose why "
-    "will with would you your",
+    "will with would you your arent cant couldnt didnt doesnt dont hasnt havent isnt shouldnt wasnt wont",
     "de": "aber als am an auch auf aus bei bis das dass dem den der des die durch ein eine einem einen einer "
     "eines er es für gibt haben hat hatte ich im in ist kann man mein meine mit nach nicht oder sich sie sind "
     "über um und viele vom von vor wann war waren warum was welche welchem welchen welcher welches wer werden "
@@ -36,31 +38,48 @@ STOP_WORDS = {
     "fa": "آن آیا از است این با برای به چرا چطور چگونه چه چیست در را کجا که من و یا یک",
     "hi": "और कब कहाँ का कि कितने किस की के कैसे को कौन क्या क्यों गया था थी थे ने पर में यह लिए से है हैं",
 }
-_SAMPLE = 1000
-_TWO_LANGUAGES = 8  # Log-likelihood by which two languages must explain a pair better than any one does.
-_LANGUAGES, _WORD_SETS = list(STOP_WORDS), [frozenset(words.split()) for words in STOP_WORDS.values()]
-_ALL_WORDS = frozenset().union(*_WORD_SETS)
-_VOTES = {word: int.from_bytes((word in own for own in _WORD_SETS), "little") for word in _ALL_WORDS}
-"""One byte for each language, so that one sum counts a text's stop words in all languages at once."""
+LANGUAGES = {
+    "latin": "en az ca cs da de eo es et eu fi fr ga hu id it lt lv nl no pl pt ro sk sl sr st sv sw tl tr vi".split(),
+    "cyrillic": "ru sr bg kk uk".split(),
+    "arabic": "ar fa ur".split(),
+    "devanagari": "hi ne mr".split(),
+}
+"""The languages that are told apart in each script. The first is assumed unless another is clearly likelier."""
+_DIALECTS = {"hr": "sr", "bs": "sr", "nn": "no", "ms": "id"}
+_ENGLISH = frozenset("the and with that this from which you your what how been were would there their".split())
+_YIDDISH = re.compile("[װױײ]|א[ַָ].*א[ַָ].*פֿ").search
+_SAMPLE = 400
+_CLEAR_LEAD = 8  # In log-likelihood.
 _NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalpha())
 _BEYOND_LATIN = re.compile("[^\x00-\u024f\u2000-\u206f]").search
 
 
-def guess_language(text: str) -> str | None:
-    """Return a language's code, or else the name of a script. None means that the text does not tell."""
+def detect_language(text: str) -> str | None:
+    """Return a language's code, or for a script with one main language, the script's name. None means unclear."""
     sample = text[:_SAMPLE].lower()
     script = "latin" if _is_plainly_latin(sample) else _main_script(sample)
-    if script not in ("latin", "arabic"):
-        return script
-    counts = sum(map(_VOTES.__getitem__, _ALL_WORDS.intersection(sample.split()))).to_bytes(len(_LANGUAGES), "little")
-    if (most := max(counts)) >= 2 and counts.count(most) == 1:
-        return _LANGUAGES[counts.index(most)]
-    return None if script == "latin" else script
+    if script not in LANGUAGES:
+        return "yi" if _YIDDISH(sample) else script
+    if script == "latin" and is_plainly_english(sample):
+        return "en"
+    if len(sample) < 8 or not any(map(str.isalpha, sample)):
+        return None
+    likelihoods, usual = dict(_detector(script).rank(sample)), LANGUAGES[script][0]
+    best = next(iter(likelihoods))
+    if best == usual or likelihoods[best] - likelihoods[usual] > _CLEAR_LEAD:
+        return _DIALECTS.get(best, best)
+    return None if script == "latin" else usual
+
+
+def is_plainly_english(text: str) -> bool:
+    """Recognise most English by its commonest words, which spares it the loading and running of the detector."""
+    words = text[:_SAMPLE].lower().split()
+    return 20 * sum(map(_ENGLISH.__contains__, words)) > len(words)
 
 
 def differ_in_language(left: str, right: str) -> bool:
-    """Whether two texts are in different languages. This works on texts too short to name the language of either."""
-    return bool((_likelihoods(left[:_SAMPLE]) + _likelihoods(right[:_SAMPLE])).min() > _TWO_LANGUAGES)
+    """Whether two languages explain two texts clearly better than any one does. This also works on very short texts."""
+    return bool((_shortfalls(left) + _shortfalls(right)).min() > _CLEAR_LEAD)
 
 
 def stop_words_among(words: Iterable[str]) -> set[str]:
@@ -70,17 +89,27 @@ def stop_words_among(words: Iterable[str]) -> set[str]:
 
 
 @cache
-def _folded_stop_words() -> list[frozenset[str]]:
-    return [frozenset(map(fold, words)) for words in _WORD_SETS]
+def _detector(script: str | None = None) -> Any:
+    """Return py3langid's detector. For the languages of one script alone it is twice as fast."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    if script is None:
+        return LanguageIdentifier.from_model_file(MODEL_FILE)
+    own = copy(_detector())
+    own.set_languages([code for code in own.labels if _DIALECTS.get(code, code) in LANGUAGES[script]])
+    return own
 
 
 @lru_cache(maxsize=200_000)
-def _likelihoods(text: str) -> np.ndarray:
+def _shortfalls(text: str) -> np.ndarray:
     """Return how far each language trails the likeliest, in a byte."""
-    import py3langid
-
-    scores = np.array([score for _, score in sorted(py3langid.rank(text.lower() if text.isupper() else text))])
+    scores = np.array([score for _, score in sorted(_detector().rank(text[:1000]))])
     return np.asarray(np.ceil(scores.max() - scores).clip(max=127), np.uint8)
+
+
+@cache
+def _folded_stop_words() -> list[frozenset[str]]:
+    return [frozenset(map(fold, words.split())) for words in STOP_WORDS.values()]
 
 
 def _is_plainly_latin(sample: str) -> bool:

@@ -203,7 +203,7 @@ def test_twenty_good_files_are_indexed_and_each_bad_one_is_named(tmp_path, tiny_
     }
     write(tmp_path / "docs", {f"{number}.pdf": pdf_bytes([[text]]) for number, text in enumerate(texts)})
     write(tmp_path / "docs", {name: content for name, (content, _) in bad.items()})
-    monkeypatch.setitem(formats._PARSERS, ".pdf", formats._PARSERS[".pdf"]._replace(parse=unruly_pdf))
+    monkeypatch.setitem(formats._FORMATS, ".pdf", formats._FORMATS[".pdf"]._replace(read=unruly_pdf))
     monkeypatch.setattr(limits, "PARSER_SECONDS", 3)
     monkeypatch.setattr("semsearch.index.sync.source_sync._CLOCK_TICK_NS", 0)
     with Index.create(tmp_path / "index", tiny_model) as index:

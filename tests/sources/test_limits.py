@@ -33,24 +33,24 @@ def capped_read(path, memory=150_000_000):
     return subprocess.run([sys.executable, "-c", READ, path, str(memory)], capture_output=True, text=True).stdout
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.pdf", "a.xlsx"])
+@pytest.mark.parametrize("name", [f"a.{kind}" for kind in "txt csv pdf xlsx odt ods eml mbox ipynb png".split()])
 def test_a_file_over_the_limit(tmp_path, name):
     with (tmp_path / name).open("wb") as file:
         file.truncate(limits.FILE_BYTES + 1)
     assert "over the limit" in capped_read(tmp_path / name)
 
 
-@pytest.mark.parametrize("name", ["a.txt.gz", "a.csv.gz", "a.jsonl.gz", "a.html.gz"])
+@pytest.mark.parametrize("name", [f"a.{kind}.gz" for kind in "txt csv jsonl html eml mbox ipynb".split()])
 def test_a_small_file_that_unpacks_to_too_much(tmp_path, name):
     write(tmp_path, {name: gzip.compress(b"a" * 10**6) * MEGABYTES})
     assert "over the limit of" in capped_read(tmp_path / name)
 
 
-@pytest.mark.parametrize("name", ["a.docx", "a.xlsx"])
+@pytest.mark.parametrize("name", ["a.docx", "a.xlsx", "a.odt", "a.ods"])
 def test_an_archive_that_unpacks_to_too_much(tmp_path, name):
     with (
         zipfile.ZipFile(tmp_path / name, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-        archive.open("_rels/.rels", "w") as member,
+        archive.open("content.xml" if ".od" in name else "_rels/.rels", "w") as member,
     ):
         for _ in range(MEGABYTES):
             member.write(b" " * 10**6)

@@ -1,7 +1,13 @@
 import pytest
+import Stemmer
 
-from semsearch.text.languages import guess_language
-from semsearch.text.terms import document_terms, matching_spans, query_terms
+from semsearch.text.languages import detect_language
+from semsearch.text.stems import _BY_SCRIPT
+from semsearch.text.terms import document_terms, matching_spans, query_words
+
+
+def query_terms(text):
+    return [word.terms for word in query_words(text)]
 
 
 @pytest.mark.parametrize(
@@ -23,17 +29,17 @@ from semsearch.text.terms import document_terms, matching_spans, query_terms
 )
 def test_spellings_meet(query, text):
     assert query_terms(query)
-    assert set(query_terms(query)) <= set(document_terms(text).split())
+    assert all(set(terms) & set(document_terms(text).split()) for terms in query_terms(query))
 
 
 def test_hindi_vowel_signs_keep_words_apart():
-    assert not set(query_terms("कुतुब")) & set(document_terms("किताब").split())
+    assert not set(*query_terms("कुतुब")) & set(document_terms("किताब").split())
 
 
 def test_stop_words_are_those_of_the_querys_language():
-    assert query_terms("how did the war end") == ["war", "end"]
-    assert query_terms("wann war die Wahl") == ["wahl"]
-    assert query_terms("to be or not") == ["to", "be", "or", "not"]
+    assert query_terms("how did the war end") == [["war"], ["end"]]
+    assert query_terms("wann war die Wahl") == [["wahl"]]
+    assert query_terms("to be or not") == [["to"], ["be"], ["or"], ["not"]]
 
 
 def test_highlights_cover_the_words_as_written():
@@ -53,4 +59,9 @@ def test_highlights_cover_the_words_as_written():
     ],
 )
 def test_language_guess(text, language):
-    assert guess_language(text) == language
+    assert detect_language(text) == language
+
+
+def test_every_language_of_snowball_has_a_stemmer():
+    ours = {Stemmer.Stemmer(code) and code for codes in _BY_SCRIPT.values() for code in codes if code != "he"}
+    assert len(ours) == len({name for name in Stemmer.algorithms() if "porter" not in name})

@@ -16,7 +16,7 @@ from semsearch.encoding.networks.attention import Exported, onnx_attention
 from semsearch.encoding.networks.loading import has_routes, load_encoder
 from semsearch.encoding.networks.network import Check, Network, load_network, packed, reference
 from semsearch.encoding.probes import agree
-from semsearch.encoding.runtimes.onnx_runtime import OnnxRuntime, load_onnxruntime
+from semsearch.encoding.runtimes.onnx_runtime import OnnxRuntime
 from semsearch.encoding.runtimes.quantise import quantise
 from semsearch.encoding.tokens import Tokenizer
 from semsearch.errors import SemsearchError
@@ -94,7 +94,6 @@ def _step_done() -> None:
 
 
 def main(job: ExportJob, name: str, folder: str, target: str, trust_remote_code: bool) -> None:
-    load_onnxruntime()  # Before torch's exporter can import it with telemetry on.
     _step_done()
     try:
         if job == "safetensors":

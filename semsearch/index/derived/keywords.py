@@ -1,11 +1,13 @@
 """BM25 search on tantivy. After a crash the keyword index may hold extra passages, but it never lacks one."""
 
 import json
+import math
 import os
 import tempfile
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
+from itertools import product
 from operator import itemgetter
 from pathlib import Path
 
@@ -17,14 +19,26 @@ from semsearch.files import DerivedFileError, MappedFiles, checksum, flush_to_di
 from semsearch.index import store
 from semsearch.index.store import Connection, FilterMask, State
 from semsearch.processes import parallel_map
-from semsearch.text import STEMMER_VERSION, TERMS_VERSION, codes, keyword_fields, query_terms, symbols
+from semsearch.text import (
+    OTHER_LANGUAGES,
+    STEMMER_VERSION,
+    TERMS_VERSION,
+    KeywordFields,
+    codes,
+    definition_term,
+    keyword_fields,
+    query_words,
+    symbols,
+)
 
 _RARE = 3  # A code in no more passages than this is taken to name them.
 _FEW_DELETED = 200
+_LABEL_WEIGHT, _DEFINITION_WEIGHT = 0.5, 4
 _SCHEMA = (
     tantivy.SchemaBuilder()
     .add_integer_field("number", indexed=True, fast=True)
     .add_text_field("terms", tokenizer_name="whitespace", index_option="freq")
+    .add_text_field("labels", tokenizer_name="whitespace", index_option="freq")
     .add_text_field("symbols", tokenizer_name="whitespace", index_option="basic")
     .build()
 )
@@ -38,31 +52,60 @@ class KeywordView:
     def __init__(self, index: tantivy.Index, generation: str, files: Iterable[Path] = ()) -> None:
         self.generation, self.mapped = generation, MappedFiles(files)
         self._searcher = index.searcher()
+        self._languages = tuple(code for code in OTHER_LANGUAGES if self._searcher.doc_freq("symbols", code))
 
     def best(self, text: str, count: int, allowed: FilterMask | None) -> dict[int, float]:
         """Return the BM25 scores of the best passages by number, best first."""
-        return self._run(_any_term(text), count, allowed)
+        return self._run(self._any_term(text), count, allowed)
 
     def scores(self, text: str, numbers: list[int]) -> dict[int, float]:
         """Return the BM25 scores of those among some passages that match at all."""
-        return self._run(_among(_any_term(text), numbers), len(numbers) + 1)
+        return self._run(_among(self._any_term(text), numbers), len(numbers) + 1)
 
     def has_all_terms(self, text: str, allowed: FilterMask | None) -> bool:
-        """Whether some one passage holds every term of a query."""
-        clauses = [(Occur.Must, Query.term_query(_SCHEMA, "terms", t, "freq")) for t in set(query_terms(text))]
-        return not clauses or bool(self._run(Query.boolean_query(clauses), 1, allowed))
+        """Whether some one passage holds every word of a query."""
+        words = [[_term("terms", term) for term in own.terms] for own in query_words(text, self._languages)]
+        return not words or bool(self._run(Query.boolean_query([(Occur.Must, _any(own)) for own in words]), 1, allowed))
 
     def coverage(self, text: str) -> float:
-        """Return the share of a query's terms that occur in the index at all."""
-        known = [self._searcher.doc_freq("terms", term) > 0 for term in query_terms(text)]
+        """Return the share of a query's words that occur in the index at all."""
+        known = [
+            any(self._searcher.doc_freq(field, term) for field in ("terms", "labels") for term in word.terms)
+            for word in query_words(text, self._languages)
+        ]
         return sum(known) / len(known) if known else 1
 
     def code_holders(self, text: str) -> dict[int, float]:
         """Return the passages that hold rare codes of a query, such as part numbers, with their share of them."""
-        holders = (self._run(Query.term_query(_SCHEMA, "terms", code, "freq"), _RARE + 1) for code in set(codes(text)))
+        holders = (self._run(_term("terms", code), _RARE + 1) for code in set(codes(text)))
         rare = [numbers for numbers in holders if 0 < len(numbers) <= _RARE]
         counts = Counter(number for numbers in rare for number in numbers)
         return {number: count / len(rare) for number, count in counts.items()}
+
+    def _any_term(self, text: str) -> Query:
+        if not (words := query_words(text, self._languages)):
+            return _any(_term("symbols", symbol) for symbol in sorted(symbols(text)))
+        weights: dict[tuple[str, str], float] = defaultdict(float)
+        for (field, weight), word in product((("terms", 1), ("labels", _LABEL_WEIGHT)), words):
+            for term, share in self._shares(field, word.terms).items():
+                weights[field, term] += weight * word.weight * share
+        if name := definition_term(text):
+            weights["terms", name] = _DEFINITION_WEIGHT
+        return _any(_term(*key, weight) for key, weight in sorted(weights.items()))
+
+    def _shares(self, field: str, terms: list[str]) -> dict[str, float]:
+        """Weigh the terms of one word, so that it counts the same in any language and spelling.
+
+        Each is given the inverse document frequency of the commonest. Otherwise an English word would count for far
+        more in the one German passage that quotes it. The spellings in one language share their weight.
+        """
+        counts = {term: count for term in terms if (count := self._searcher.doc_freq(field, term))}
+        if len(counts) < 2:
+            return dict.fromkeys(counts, 1)
+        total = max(self._searcher.num_docs, *counts.values())
+        rarity = {term: math.log((total + 1) / (count + 0.5)) for term, count in counts.items()}
+        spellings = Counter(term.rpartition(":")[0] for term in counts)
+        return {term: min(rarity.values()) / own / spellings[term.rpartition(":")[0]] for term, own in rarity.items()}
 
     def _run(self, query: Query, count: int, allowed: FilterMask | None = None) -> dict[int, float]:
         if allowed is not None:
@@ -80,15 +123,13 @@ class KeywordView:
         return {int(number or 0): score for number, (score, _) in zip(numbers, hits, strict=True)}
 
 
-def _any_term(text: str) -> Query:
-    words = Counter(query_terms(text))
-    field, wanted = ("terms", words) if words else ("symbols", Counter(symbols(text)))
-    clauses = [
-        Query.boost_query(query, repeats) if repeats > 1 else query
-        for term, repeats in sorted(wanted.items())
-        for query in [Query.term_query(_SCHEMA, field, term, "freq" if words else "basic")]
-    ]
-    return Query.boolean_query([(Occur.Should, clause) for clause in clauses])
+def _term(field: str, term: str, weight: float = 1) -> Query:
+    query = Query.term_query(_SCHEMA, field, term, "basic" if field == "symbols" else "freq")
+    return query if weight == 1 else Query.boost_query(query, weight)
+
+
+def _any(queries: Iterable[Query]) -> Query:
+    return Query.boolean_query([(Occur.Should, query) for query in queries])
 
 
 def _among(query: Query, numbers: list[int]) -> Query:
@@ -107,13 +148,14 @@ class KeywordWriter:
         self._index = index
         self._writer: tantivy.IndexWriter | None = None
 
-    def add(self, passages: Iterable[tuple[int, tuple[str, str]]]) -> None:
-        """Each comes with its number and its `keyword_fields`."""
+    def add(self, passages: Iterable[tuple[int, KeywordFields]]) -> None:
+        """Each comes with its number."""
         with self._writing() as writer:
-            for number, (words, signs) in passages:
+            for number, (words, labels, signs) in passages:
                 document = tantivy.Document()
                 document.add_integer("number", number)
                 document.add_text("terms", words)
+                document.add_text("labels", labels)
                 document.add_text("symbols", signs)
                 writer.add_document(document)
 
@@ -202,13 +244,17 @@ def build_keywords(db: Connection, path: Path | None) -> tantivy.Index:
     """Index every stored passage: into a new folder, or with no path, in memory."""
     index = _new_index(path)
     writer = KeywordWriter(index)
-    passages = parallel_map(keyword_fields, store.read_passage_texts(db), itemgetter(1), lambda row: len(row[1]))
+    passages = parallel_map(_stored_fields, store.read_passage_texts(db), itemgetter(1), lambda row: len(row[1][0]))
     with closing(passages):  # After an interrupt, its worker processes end here.
         writer.add((number, fields) for (number, _), fields in passages)
     writer.commit()
     writer.close()
     index.reload()
     return index
+
+
+def _stored_fields(passages: list[tuple[str, str | None, str, str]]) -> list[KeywordFields]:
+    return [keyword_fields(*passage) for passage in passages]
 
 
 def write_keywords(db: Connection | None, folder: Path, state: State) -> tantivy.Index:

@@ -11,6 +11,7 @@ import numpy as np
 
 from semsearch.index import store
 from semsearch.index.store import Connection, FilterMask, StoredPassage
+from semsearch.sources import is_code
 from semsearch.text import Originals, matching_spans
 
 SCORE_DIGITS = 6
@@ -161,8 +162,9 @@ def choose_hits(candidates: Iterable[ScoredPassage], limits: Limits) -> list[Sco
 
 
 def excerpt(hit: Hit, query: str) -> Pieces:
-    """Return the stretch of a passage that has most of the query's words, as one line."""
-    text = " ".join(_below_heading(hit)[:_SEARCHED].split())
+    """Return the stretch of a passage that has most of the query's words. Only code keeps its lines."""
+    keeps_lines = is_code(hit.path or "")
+    text = hit.text[:_SEARCHED].expandtabs(4) if keeps_lines else " ".join(_below_heading(hit)[:_SEARCHED].split())
     spans = list(matching_spans(text, query))
 
     def words_shown(start: int) -> int:
@@ -171,14 +173,14 @@ def excerpt(hit: Hit, query: str) -> Pieces:
     starts = [0, *(min(a - _EXCERPT_LENGTH // 4, len(text) - _EXCERPT_LENGTH) for a, _ in spans[:200])]
     start = max((start for start in starts if start >= 0), key=words_shown)
     if start:
-        start = text.find(" ", start, start + 20) + 1 or start
+        start = text.rfind("\n", max(0, start - 100), start) + 1 or text.find(" ", start, start + 20) + 1 or start
     end = min(start + _EXCERPT_LENGTH, len(text))
     if end < len(text):
-        end = max(text.rfind(" ", end - 20, end), 0) or end
+        end = max(text.rfind("\n", end - 80, end), 0) or max(text.rfind(" ", end - 20, end), 0) or end
     marked = {at for a, b in spans for at in range(max(a, start), min(b, end))}
     cuts = [start, *(at for at in range(start + 1, end) if (at in marked) != (at - 1 in marked)), end]
     pieces = [(text[a:b], a in marked) for a, b in pairwise(cuts)]
-    return [("… ", False)] * bool(start) + pieces + [(" …", False)] * (end < len(text))
+    return [("…\n" if keeps_lines else "… ", False)] * bool(start) + pieces + [(" …", False)] * (end < len(text))
 
 
 def _below_heading(hit: Hit) -> str:

@@ -13,7 +13,7 @@ from semsearch.document import NESTING, Document, Extract, Heading, Layout, json
 from semsearch.errors import SemsearchError
 from semsearch.index.store.database import IN_LIST, Connection, GarbledError, insert_rows
 from semsearch.index.store.fields import delete_fields, insert_fields
-from semsearch.text import Passage
+from semsearch.text import KeywordFields, Passage
 
 _NO_LAYOUT = "[[],[],[]]"
 _SHORT_BYTES = 8192
@@ -34,9 +34,9 @@ class Entry:
     layout: str = field(init=False, default=_NO_LAYOUT)
 
     def __post_init__(self) -> None:
-        layout = self.extract.layout
-        if layout.headings or layout.lines or layout.pages:
-            self.layout = json.dumps([layout.headings, layout.lines, layout.pages], separators=(",", ":"))
+        extract, layout = self.extract, self.extract.layout
+        if any(parts := [layout.headings, layout.lines, layout.pages, extract.keywords, extract.labels]):
+            self.layout = _to_compact_json(parts)
         try:
             if self.extract.metadata:  # Twice, so that what is stored is strict JSON.
                 self.metadata = json.dumps(json_value(json.loads(valid_unicode(_to_json(dict(self.extract.metadata))))))
@@ -56,7 +56,7 @@ class Analysis(NamedTuple):
     passages: list[Passage]
     places: list[tuple[int, int, str | None]]
     """Each passage's start and end in UTF-8 bytes, and its language."""
-    keywords: list[tuple[str, str]]
+    keywords: list[KeywordFields]
     keys: list[bytes]
     """The keys under which the vectors are stored. Like `ids`, empty in an index without a model."""
     ids: list[bytes]
@@ -200,16 +200,18 @@ def read_extracts(db: Connection) -> Iterator[tuple[int, Extract]]:
     """Yield every document as its reader gave it. The connection may be written to meanwhile."""
     for (number,) in db.execute("SELECT number FROM documents").fetchall():
         text, layout = db.execute("SELECT text, layout FROM documents WHERE number = ?", [number]).fetchone()
-        headings, lines, pages = json.loads(layout)
-        yield number, Extract(text, Layout([Heading(*h) for h in headings], list(map(tuple, lines)), pages))
+        headings, lines, pages, *words = json.loads(layout)
+        yield number, Extract(text, Layout([Heading(*h) for h in headings], list(map(tuple, lines)), pages), {}, *words)
 
 
-def read_passage_texts(db: Connection) -> Iterator[tuple[int, str]]:
-    """Yield every passage's number, and its text with its context."""
-    for document, text in db.execute("SELECT number, text FROM documents"):
-        rows = db.execute("SELECT number, start, end, context FROM passages WHERE document = ?", [document])
-        for number, start, end, context in rows:
-            yield number, context + text[start:end]
+def read_passage_texts(db: Connection) -> Iterator[tuple[int, tuple[str, str | None, str, str]]]:
+    """Yield every passage's number, with its text and context, its language, its keywords and its labels."""
+    for document, text, layout in db.execute("SELECT number, text, layout FROM documents"):
+        keywords, labels = json.loads(layout)[3:] or ("", "")
+        query = "SELECT number, start, end, context, language FROM passages WHERE document = ? ORDER BY number"
+        for number, start, end, context, language in db.execute(query, [document]):
+            yield number, (context + text[start:end], language, keywords, labels)
+            keywords = ""  # They belong to the first passage.
 
 
 def digest(data: bytes) -> bytes:
@@ -225,3 +227,6 @@ def _jsonable(value: Any) -> Any:
 
 
 _to_json = json.JSONEncoder(default=_jsonable, ensure_ascii=False).encode
+
+
+_to_compact_json = json.JSONEncoder(separators=(",", ":")).encode

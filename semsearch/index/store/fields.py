@@ -12,7 +12,7 @@ from typing import Any
 
 from semsearch.document import valid_unicode
 from semsearch.index.store.database import IN_LIST, Connection, insert_rows
-from semsearch.sources import may_be_table
+from semsearch.sources import may_have_rows
 from semsearch.text import Kind, plain_text, readings
 
 TEXTS = f"kind IN ({Kind.WORDS}, {Kind.TEXT})"
@@ -94,7 +94,7 @@ def _rows(
     yield "", int(Kind.ID), id, first, count, 0, None
     if metadata == "{}":
         return
-    origin = zlib.crc32(f"{source}/{file if may_be_table(file or '') else ''}".encode())
+    origin = zlib.crc32(f"{source}/{file if may_have_rows(file or '') else ''}".encode())
     for name, value in _flattened(json.loads(metadata)):
         found = readings(value, text := plain_text(value))
         yield name, int(Kind.TEXT if found else Kind.WORDS), text, first, count, 0, None

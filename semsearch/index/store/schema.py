@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from semsearch.index.store.database import APPLICATION_ID, Connection
+from semsearch.index.store.documents import read_passage_texts
 from semsearch.index.store.fields import create_fields, insert_fields, stored_owners
 from semsearch.index.store.state import State
 from semsearch.sources import INDEX_FILE
+from semsearch.text import detect_language
 
 
 def create_database(folder: Path, state: State) -> None:
@@ -81,4 +83,6 @@ def format_2(db: Any) -> None:
     create_fields(db.conn)
     insert_fields(db.conn, stored_owners(db.conn))
     db.create_table("unsettled", {"source": str, "documents": int}, pk="source")
+    languages = [(detect_language(text), number) for number, (text, *_) in read_passage_texts(db.conn)]
+    db.conn.executemany("UPDATE passages SET language = ? WHERE number = ?", languages)
     db.execute("PRAGMA user_version = 2")

@@ -1,27 +1,42 @@
 """Work out the changes that make an index match one source."""
 
+import logging
+import os
 import time
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field, fields, replace
-from itertools import pairwise
 from operator import attrgetter
 from pathlib import Path
 from typing import NamedTuple
 
 from semsearch.document import Extract, valid_unicode
 from semsearch.errors import SemsearchError, UnreadableError
+from semsearch.files import suffix_of
 from semsearch.index import store
 from semsearch.index.store import Connection, Entry, Skipped, Source
 from semsearch.index.sync.sources import MissingDocuments, SyncRequest, holds_much_of, same_place
 from semsearch.index.write.changes import Change, Delete, MarkUnsettled, Put, SaveSource, StampFile
 from semsearch.sequences import first_few
-from semsearch.sources import File, FolderFiles, Part, RowIds, list_folder, read_files, read_parts, spooled
+from semsearch.sources import (
+    File,
+    FolderFiles,
+    Part,
+    RowIds,
+    clean_name,
+    list_folder,
+    read_files,
+    read_parts,
+    reader_version,
+    searchable_text,
+    spooled,
+)
 
-READER_VERSION = 2
-"""Part of each file's stamp, so raising it makes the next sync read every file again."""
+log = logging.getLogger(__name__)
+
+_NO_TEXT = "it has no text"
 _CLOCK_TICK_NS = 2_000_000_000  # The coarsest that file systems keep time.
 
 
@@ -35,6 +50,8 @@ class SyncReport:
     unchanged: int = 0
     embedded: int = 0
     skipped: list[Skipped] = field(default_factory=list)
+    newly_skipped: list[Skipped] = field(default_factory=list)
+    """Those of `skipped` that the sources' previous syncs did not report."""
 
     def __add__(self, other: "SyncReport") -> "SyncReport":
         return SyncReport(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
@@ -67,6 +84,7 @@ class SourceSync:
         unsettled = store.unsettled_count(db, source.name)
         self._missing = MissingDocuments(unsettled or sum(self._counts.values()))
         self._after_removals: list[Change] = [MarkUnsettled(source.name, None)] if unsettled else []
+        self._told: set[tuple[str, ...]] = set()
         self._is_folder = bool(source.path and source.path.is_dir())
         self._files, skipped, self._unreadable = self._list()
         self._skipped = [Skipped(self._path(name), reason) for name, reason in skipped.items()]
@@ -88,7 +106,8 @@ class SourceSync:
             self.lone = already_read.get({}).pop((source.name, self.stale[0]), None)
             self.lone = self.lone or self._contents(*next(self._read(self.stale)))
             if not (self.lone.entries or may_be_empty):
-                raise self._empty("has no text")
+                reason = self.lone.skipped[0].reason
+                raise self._empty("has no text" + f" ({reason})" * (reason != _NO_TEXT))
             self.ids = self.lone.ids
         self._refuse_other_content()
 
@@ -120,6 +139,8 @@ class SourceSync:
         unread = {self._path(file.name) for file in self._files if self.source.skipped and file.name not in stale}
         self._skipped += (skipped for skipped in self.source.skipped if skipped.path in unread)
         self.report.skipped = sorted(self._skipped, key=attrgetter("path"))
+        earlier = set(self.source.skipped)
+        self.report.newly_skipped = [skipped for skipped in self.report.skipped if skipped not in earlier]
         yield SaveSource(replace(self.source, skipped=self.report.skipped))
         yield from refused  # Stamped only now that their reasons are stored, since the next sync will not read them.
 
@@ -199,7 +220,10 @@ class SourceSync:
         """Return None for a data set, and for a file so new that it could change again and keep its times."""
         if not file.ctime_ns or abs(time.time_ns() - file.ctime_ns) <= _CLOCK_TICK_NS:
             return None
-        stamp, options = f"{file.size} {file.mtime_ns} {file.ctime_ns} {READER_VERSION}", self.source.options
+        stamp, options = (
+            f"{file.size} {file.mtime_ns} {file.ctime_ns} {reader_version(file.location)}",
+            self.source.options,
+        )
         if options.text or options.id or options.name:
             stamp += ascii((list(options.text or ()), options.id, options.name))
         return stamp
@@ -211,27 +235,48 @@ class SourceSync:
         return ((file, read_parts(self.source.path or file.location, columns)) for file in files)
 
     def _contents(self, file: File, parts: Iterator[Part]) -> FileContents:
-        path, blank, rows = self._path(file.name), [], RowIds(file.location)
+        path, blank, unread, rows = self._path(file.name), [], dict[str, None](), RowIds(file.location)
+        name = clean_name(os.path.basename(file.location))  # noqa: PTH119 (a Path for each file is slow)
+        name = name[: name.lower().rfind(suffix_of(name))] if suffix_of(name) else name
 
         def read() -> Iterator[Entry]:
             for part in parts:
-                if part.extract.text.strip():
-                    rows.claim(id := self._id(part, path, file), part.row or 0)
-                    yield Entry(id, part.extract.cleaned(), self.source.name, file.name, path, part.row is None)
-                else:
+                extract = part.extract.cleaned()
+                unread.update(dict.fromkeys(extract.unread))
+                if not (
+                    extract.text.strip() or self.source.options.text
+                ):  # A row may have words in other columns only.
+                    words = map(searchable_text, extract.metadata.values()) if part.text_columns else ()
+                    extract = replace(extract, text="\n".join(own for own in words if any(map(str.isalpha, own))))
+                if not extract.text.strip():
                     blank.append(part.row)
+                    continue
+                rows.claim(id := self._id(part, path, file), part.row or 0)
+                self._tell_columns(part, path)
+                extract = Extract(
+                    extract.text, extract.layout, extract.metadata, extract.keywords, f"{name} {extract.labels}"
+                )
+                yield Entry(id, extract, self.source.name, file.name, path, part.row is None)
 
-        entries, skipped = spooled(read()), []
-        if not entries:
-            skipped.append(Skipped(path, "it has no text"))
-        elif blank:
-            skipped.append(Skipped(path, f"no text in {len(blank)} of its rows ({first_few(blank)})"))
-        elif len(entries) == 1 and (scans := _blank_pages(next(iter(entries)).extract)):
-            skipped.append(Skipped(path, f"no text on {scans} of its pages; if they are scans, run OCR on them"))
+        entries = spooled(read())
+        reasons = [*unread] if entries or unread else [_NO_TEXT]
+        if entries and blank:
+            reasons.append(f"no text in {len(blank)} of its rows ({first_few(blank)})")
         ids = dict.fromkeys(rows, file.name)
         if self._is_folder:
             self.refuse_taken_ids(ids)
-        return FileContents(entries, ids, skipped)
+        return FileContents(entries, ids, [Skipped(path, reason) for reason in reasons])
+
+    def _tell_columns(self, part: Part, path: str) -> None:
+        """Say which of a table's columns are embedded, once for each choice of columns."""
+        if part.text_columns and (columns := tuple(part.text_columns)) not in self._told:
+            self._told.add(columns)
+            others = " The others can be filtered on, and found by keyword. --text chooses." * bool(
+                part.extract.metadata
+            )
+            log.info(
+                "%s: embedding the %s %s.%s", path, "columns" if columns[1:] else "column", first_few(columns), others
+            )
 
     def _id(self, part: Part, path: str, file: File) -> str:
         if self._is_folder or part.own_id is None:
@@ -251,10 +296,3 @@ class SourceSync:
 
     def _path(self, name: str) -> str:
         return f"{self.source.name}/{name}" if name else self.source.name
-
-
-def _blank_pages(extract: Extract) -> int:
-    """Count the pages without text, if they are too many to be the usual empty backs and pictures."""
-    starts = extract.layout.pages
-    blank = sum(not extract.text[start:end].strip() for start, end in pairwise([*starts, len(extract.text)]))
-    return blank if 2 * blank >= len(starts) else 0

@@ -16,8 +16,9 @@ from semsearch.processes import parallel_map
 from semsearch.sequences import in_groups
 from semsearch.text import (
     CHARACTERS_PER_TOKEN,
+    KeywordFields,
     chunk,
-    guess_language,
+    detect_language,
     keyword_fields,
     minhash,
     paragraphs,
@@ -55,14 +56,15 @@ class Analyser:
         def argument(item: T) -> tuple[Any, ...] | None:  # Tuples pickle several times faster than dataclasses.
             if (found := document(item)) is None:
                 return None
-            layout = found[0].layout
-            return found[0].text, found[1], layout.headings, layout.lines, layout.pages
+            own, layout = found[0], found[0].layout
+            return own.text, own.keywords, own.labels, found[1], layout.headings, layout.lines, layout.pages
 
         return parallel_map(self, items, argument, lambda item: len(found[0].text) if (found := document(item)) else 0)
 
     def __call__(self, arguments: list[tuple[Any, ...] | None]) -> list[Analysis | None]:
         documents = [
-            (Extract(text, Layout(*landmarks)), is_file) for text, is_file, *landmarks in filter(None, arguments)
+            (Extract(text, Layout(*landmarks), {}, keywords, labels), is_file)
+            for text, keywords, labels, is_file, *landmarks in filter(None, arguments)
         ]
         ids = _Ids(self.tokenizer, [extract.text for extract, _ in documents], self.room) if self.tokenizer else None
         found = (self._analysis(extract, is_file, ids) for extract, is_file in documents)
@@ -70,19 +72,18 @@ class Analyser:
 
     def _analysis(self, extract: Extract, is_whole_file: bool, ids: "_Ids | None") -> Analysis:
         text, passages = extract.text, chunk(extract, ids.count, self.room) if ids else [whole_passage(extract)]
-        places, inputs = [], []
+        places, inputs, terms = [], [], list[KeywordFields]()
         at = byte_end = 0
         for passage in passages:
             own = text[passage.start : passage.end]
             byte_start = byte_end + len(text[at : passage.start].encode())
             at, byte_end = passage.end, byte_start + len(own.encode())
-            places.append((byte_start, byte_end, guess_language(own)))
+            places.append((byte_start, byte_end, language := detect_language(own)))
             inputs.append(passage.context + own)
+            terms.append(keyword_fields(inputs[-1], language, "" if terms else extract.keywords, extract.labels))
         keys = [store.digest((self.fingerprint + each).encode()) for each in inputs] if ids else []
         own_ids = ids.of([self.prompt + each for each in inputs]) if ids else []
-        return Analysis(
-            passages, places, keyword_fields(inputs), keys, own_ids, minhash(text) if is_whole_file else None
-        )
+        return Analysis(passages, places, terms, keys, own_ids, minhash(text) if is_whole_file else None)
 
 
 class _Ids:

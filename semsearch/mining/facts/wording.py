@@ -1,13 +1,12 @@
 """Cut a text into the words by which its facts are compared."""
 
-import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 
 import regex
 
-from semsearch.text import SAME_LETTERS, STOP_WORDS, ascii_digits, stop_words_among
+from semsearch.text import SAME_LETTERS, STOP_WORDS, ascii_digits, compatible, stop_words_among
 
 _UNSPACED = r"[\p{Han}\p{Hiragana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
 _WORD = regex.compile(
@@ -21,7 +20,6 @@ _MARK = regex.compile(
     r"(?<=\d)[\"'′″‰](?!\p{L})|(?<=\p{Lu})-(?![\w-])|(?<!\d ?|\w)–(?=\d)|\((?=\p{Sc}[\d.,]+\))|"
     r"(?<!\S)(?:-\p{L}\b|[.~]*/(?=\w)|!(?=\w))|&&|\|\||(?<=^(?i:no|not|nein|non|não|нет)),"
 )
-_EXPONENT = regex.compile("[⁻⁰¹²³⁴-⁹]+")
 _POSSESSIVE = regex.compile(r" ?' ?s\b")
 _ENGLISH_PARTICLES = frozenset("he she his her him us am s t d ll re ve m please".split())
 _PARTICLES = frozenset("的 了 是 在 吗 呢 吧 着 个 一 请 我 把 被 地 得".split())
@@ -37,7 +35,7 @@ class Wording:
 
 @lru_cache(maxsize=16_384)
 def wording(text: str) -> Wording:
-    plain = unicodedata.normalize("NFKC", _EXPONENT.sub(r"^\g<0>", text)).translate(SAME_LETTERS)
+    plain = compatible(text).translate(SAME_LETTERS)
     written = _WORD.findall(ascii_digits(_POSSESSIVE.sub("", plain)))
     return Wording(written, [word.casefold() for word in written], _MARK.findall(text))
 

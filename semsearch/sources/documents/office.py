@@ -1,146 +1,181 @@
 """Read Word documents and PowerPoint slides, whose XML is much alike."""
 
 import posixpath
-import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
+from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
-from typing import NamedTuple
 from xml.etree.ElementTree import Element
 
-from semsearch.document import Extract, Heading, Layout
-from semsearch.sources.documents.archive import Archive, member_name
+from semsearch.document import Extract
+from semsearch.sources.archive import Archive, attribute
+from semsearch.sources.documents.blocks import Block, Embedded, joined_blocks, lowered, one_line, raised
+from semsearch.sources.documents.office_styles import Styles, in_font
 
 # Properties, a second copy for old programs, text that was moved away, and the readings above Japanese words.
 _UNSEEN = {"pPr", "rPr", "Fallback", "moveFrom", "del", "rt"}
 _MARKS = {"tab": "\t", "ptab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
-_IN_EQUATIONS = {"sup": "^{}", "sub": "_{}", "den": "/{}", "d": "({})", "rad": "√({})"}
-_HEADING_STYLE = re.compile(r"heading ?([1-9])|title", re.IGNORECASE)
+_IN_EQUATIONS = {"sup": "^{}", "sub": "_{}", "den": "/{}", "d": "({})", "rad": "√({})", "mr": "{}; "}
+_OFF = ("0", "false", "off")
 _CELL_PARAGRAPHS = 3
 _TITLES = ("title", "ctrTitle")
 _ON_EVERY_SLIDE = ("sldNum", "dt", "ftr", "hdr")
+_GRAPHICS = ("diagramData", "chart", "chartEx")
+_OBJECTS = ("package", "oleObject")
 
 
-class _Block(NamedTuple):
-    """A paragraph, or a table's row."""
-
-    text: str
-    level: int = 0
-    """That of a heading."""
-    gap: str = "\n\n"
-
-
-def parse_docx(path: Path) -> Iterator[Extract]:
-    """Notes, headers and footers follow the body. Comments and deleted text are left out."""
+def parse_docx(path: Path) -> Iterator[Extract | Embedded]:
+    """Notes, headers, footers and embedded objects follow the body. Comments and deleted text are left out."""
     with closing(Archive(path)) as archive:
-        [main] = _linked(archive, "", "officeDocument").values()
-        styles = [style for name in _linked(archive, main, "styles").values() for style in archive.xml(name)]
-        blocks = list(_blocks(archive.xml(main), _heading_levels(styles)))
-        others = _linked(archive, main, "footnotes", "endnotes", "diagramData", "chart", "header", "footer")
-        around = dict.fromkeys(block for name in others.values() for block in _blocks(archive.xml(name), {}))
-    yield _joined([*blocks, *around])
+        [main] = archive.linked("", "officeDocument").values()
+        parts = (archive.linked(main, kind).values() for kind in ("styles", "numbering"))
+        styles = Styles(*([each for name in names for each in archive.xml(name)] for names in parts))
+        chunks, blocks = archive.linked(main, "aFChunk", "afChunk"), list[Block]()
+        for block in _blocks(archive.xml(main), styles):
+            if block.level >= 0:
+                blocks.append(block)
+            elif name := chunks.get(block.text):
+                yield from (joined_blocks(blocks), Embedded(posixpath.basename(name), archive.read(name)))
+                blocks = []
+        others = archive.linked(main, "footnotes", "endnotes", *_GRAPHICS, "header", "footer")
+        around = dict.fromkeys(block for name in others.values() for block in _blocks(archive.xml(name), styles))
+        yield replace(
+            joined_blocks([*blocks, *(block for block in around if block.level >= 0)]), labels=_labels(archive)
+        )
+        yield from _objects(archive, main)
 
 
-def parse_pptx(path: Path) -> Iterator[Extract]:
-    """Yield each slide, with its title first and its speaker's notes last."""
+def parse_pptx(path: Path) -> Iterator[Extract | Embedded]:
+    """Yield each slide as a page, with its title first and its speaker's notes last."""
     with closing(Archive(path)) as archive:
-        [main] = _linked(archive, "", "officeDocument").values()
-        slides = _linked(archive, main, "slide")
+        [main] = archive.linked("", "officeDocument").values()
+        slides, labels = archive.linked(main, "slide"), _labels(archive)
         for entry in archive.xml(main).iterfind("sldIdLst/sldId"):
-            name = slides[_attribute(entry, "id")]
-            parts = [name, *_linked(archive, name, "diagramData", "chart", "notesSlide").values()]
-            blocks = [block for part in parts for block in _blocks(archive.xml(part), {})]
-            yield _joined(sorted(blocks, key=lambda block: not block.level))
+            name = slides[attribute(entry, "id")]
+            parts = [name, *archive.linked(name, *_GRAPHICS, "notesSlide").values()]
+            roots = list(map(archive.xml, parts))
+            blocks = sorted(
+                (block for root in roots for block in _blocks(root, Styles())), key=lambda own: not own.level
+            )
+            footers = (one_line(_blocks(shape, Styles())) for shape in roots[0].iter("sp") if _role(shape) == "ftr")
+            yield replace(joined_blocks(blocks, is_page=True), labels=" ".join([labels, *footers]))
+            yield from _objects(archive, name)
 
 
-def _linked(archive: Archive, part: str, *kinds: str) -> dict[str, str]:
-    """Return the parts of some kinds that one part links to, by the id of the link and in the order of the kinds."""
-    folder, name = posixpath.split(part)
-    listing = posixpath.join(folder, "_rels", f"{name}.rels")
-    links = list(archive.xml(listing)) if listing in archive.names else []
-    return {
-        link.get("Id", ""): target
-        for kind in kinds
-        for link in links
-        if link.get("Type", "").endswith(f"/{kind}")
-        and (target := member_name(part, link.get("Target", ""))) in archive.names
-    }
+def _labels(archive: Archive) -> str:
+    """Return the title and the tags from a file's properties."""
+    properties = [each for name in archive.linked("", "core-properties").values() for each in archive.xml(name)]
+    return " ".join(each.text for each in properties if each.text and each.tag in ("title", "keywords"))
 
 
-def _blocks(parent: Element, levels: dict[str, int]) -> Iterator[_Block]:
+def _objects(archive: Archive, part: str) -> Iterator[Embedded]:
+    return (Embedded(posixpath.basename(name), archive.read(name)) for name in archive.linked(part, *_OBJECTS).values())
+
+
+def _role(shape: Element) -> str:
+    return attribute(shape.find("nvSpPr/nvPr/ph"), "type")
+
+
+def _blocks(parent: Element, styles: Styles) -> Iterator[Block]:
+    """An embedded part is yielded as a block of level -1, whose text is the id of its link."""
     for element in parent:
-        role = _attribute(element.find("nvSpPr/nvPr/ph"), "type") if element.tag == "sp" else ""
-        if element.tag in _UNSEEN or role in _ON_EVERY_SLIDE:
+        role = _role(element) if element.tag == "sp" else ""
+        if element.tag in _UNSEEN or role in _ON_EVERY_SLIDE or element.find("trPr/del") is not None:
             continue
         if role in _TITLES:
-            yield from filter(_has_text, [_Block(_one_line(element), 1)])
+            yield Block(one_line(_blocks(element, styles)), 1)
         elif element.tag == "p":
-            boxes: list[Element] = []
-            level = _own_level(element) or levels.get(_attribute(element.find("pPr/pStyle"), "val"), 0)
-            yield from filter(_has_text, [_Block(_inline(element, boxes).strip(), level)])
-            yield from (block for box in boxes for block in _blocks(box, levels))
+            yield from _paragraph(element, styles)
         elif element.tag == "tr" and not _is_layout(element):
-            cells = (_one_line(cell) for cell in element if cell.tag in ("tc", "sdt"))
-            yield from filter(_has_text, [_Block("\t".join(cells).strip(), gap="\n")])
+            cells = (one_line(_blocks(cell, styles)) for cell in element if cell.tag in ("tc", "sdt", "customXml"))
+            yield Block("\t".join(cells).strip(), gap="\n")
+        elif element.tag in ("ser", "series", "strDim"):
+            yield from _chart_series(element, styles)
+        elif element.tag == "altChunk":
+            yield Block(attribute(element, "id"), -1)
+        elif element.tag == "strCache":
+            yield Block(" ".join(element.itertext()).strip())
         else:
-            yield from _blocks(element, levels)
+            if element.tag == "txBody":
+                styles.restart()
+            yield from _blocks(element, styles)
+
+
+def _paragraph(paragraph: Element, styles: Styles) -> Iterator[Block]:
+    """Yield a paragraph, and then the contents of its text boxes."""
+    boxes: list[Element] = []
+    runs = groupby(filter(itemgetter(1), _runs(paragraph, styles, boxes)), itemgetter(0))
+    text = "".join(shift("".join(text for _, text in own)) for shift, own in runs).strip()
+    is_counted = text or not (paragraph.find("pPr/buAutoNum") is not None or paragraph.find("pPr/rPr/del") is not None)
+    number = styles.number(paragraph) if is_counted else ""
+    is_drop_cap = attribute(paragraph.find("pPr/framePr"), "dropCap") in ("drop", "margin")
+    yield Block(f"{number} {text}".strip(), styles.heading_level(paragraph), runs_on=is_drop_cap)
+    yield from (block for box in boxes for block in _blocks(box, styles))
+
+
+def _runs(parent: Element, styles: Styles, boxes: list[Element]) -> Iterator[tuple[Callable[[str], str], str]]:
+    """Yield each run's text, with the function that writes it at its height."""
+    for element in parent:
+        if element.tag in _UNSEEN:
+            continue
+        if element.tag in ("hyperlink", "ins", "moveTo", "smartTag", "sdt", "sdtContent", "fldSimple", "customXml"):
+            yield from _runs(element, styles, boxes)
+            continue
+        if (hidden := styles.setting(element, "r", "vanish")) is not None and attribute(hidden, "val") not in _OFF:
+            continue
+        height = attribute(styles.setting(element, "r", "vertAlign"), "val") or attribute(
+            element.find("rPr"), "baseline"
+        )
+        is_lowered, is_raised = height.startswith(("sub", "-")), height.startswith(("super", *"123456789"))
+        font = attribute(styles.setting(element, "r", "rFonts"), "ascii") or attribute(
+            element.find("rPr/latin"), "typeface"
+        )
+        text = _inline(element, boxes)
+        if symbols := attribute(element.find("rPr/sym"), "typeface"):
+            text = in_font(text, symbols, private_only=True)
+        yield (
+            lowered if is_lowered else raised if is_raised else str,
+            in_font(text, font, element.find("sym") is not None),
+        )
 
 
 def _inline(element: Element, boxes: list[Element]) -> str:
-    """Return the text of a paragraph or a part of one, and put its text boxes aside."""
-    if element.tag == "t":
-        return element.text or ""
-    if element.tag == "txbxContent":
-        boxes.append(element)
-    if element.tag == "txbxContent" or element.tag in _UNSEEN:
+    """Return the text of a run or an equation, and put its text boxes aside."""
+    match element.tag:
+        case "t":
+            return element.text or ""
+        case "sym":
+            return in_font(chr(int(attribute(element, "char") or "20", 16)), attribute(element, "font"))
+        case "textpath":  # WordArt.
+            return f" {element.get('string')} " if element.get("string") else ""
+        case "naryPr":  # The sign of a sum or an integral.
+            return attribute(element.find("chr"), "val") or "∫"
+        case "txbxContent" | "txBody":
+            boxes.append(element)
+            return ""
+    if element.tag in _UNSEEN:
         return ""
     text = _MARKS.get(element.tag) or "".join([_inline(child, boxes) for child in element])
     return text and _IN_EQUATIONS.get(element.tag, "{}").format(text)
 
 
-def _one_line(element: Element) -> str:
-    return " ".join(word for block in _blocks(element, {}) for word in block.text.split())
+def _chart_series(series: Element, styles: Styles) -> Iterator[Block]:
+    """Yield a series' name and its categories, and its values if the chart writes them out."""
+    shows_values = attribute(series.find("dLbls/showVal"), "val") == "1"
+    for part in [series] if series.tag == "strDim" else series:
+        if part.tag in ("tx", "cat", "strDim") or (part.tag == "val" and shows_values):
+            texts = (each.text.strip() for each in part.iter() if each.tag in ("v", "pt") and each.text)
+            yield Block("\t".join(filter(None, texts)), gap="\n")
+        elif part.tag == "dLbls":
+            yield from _blocks(part, styles)
 
 
 def _is_layout(row: Element) -> bool:
     """Whether a table's row only places running text on the page."""
-    return len(row.findall("tc")) == 1 or any(len(cell.findall("p")) > _CELL_PARAGRAPHS for cell in row)
-
-
-def _has_text(block: _Block) -> bool:
-    return bool(block.text)
-
-
-def _heading_levels(styles: list[Element]) -> dict[str, int]:
-    """Return each style's heading level by id. Styles are recognised by name, as ids are in the author's language."""
-    levels: dict[str, int] = {}
-    for style in styles:
-        named = _HEADING_STYLE.fullmatch(_attribute(style.find("name"), "val"))
-        inherited = (
-            0 if style.find("pPr/outlineLvl") is not None else levels.get(_attribute(style.find("basedOn"), "val"), 0)
-        )
-        levels[_attribute(style, "styleId")] = int(named[1] or 1) if named else _own_level(style) or inherited
-    return levels
-
-
-def _own_level(element: Element) -> int:
-    level = _attribute(element.find("pPr/outlineLvl"), "val")
-    return int(level) + 1 if level.isdigit() and level != "9" else 0  # 9 stands for body text.
-
-
-def _attribute(element: Element | None, name: str) -> str:
-    """Return an attribute's value, preferring one in a namespace to a bare one of the same name."""
-    if element is None:
-        return ""
-    return next((value for key, value in element.items() if key.endswith(f"}}{name}")), element.get(name, ""))
-
-
-def _joined(blocks: list[_Block]) -> Extract:
-    pieces, headings, offset, gap = [], [], 0, ""
-    for block in blocks:
-        gap = gap and max(gap, block.gap)
-        if block.level:
-            headings.append(Heading(offset + len(gap), block.level, block.text))
-        pieces += [gap, block.text]
-        offset, gap = offset + len(gap) + len(block.text), block.gap
-    return Extract("".join(pieces), Layout(headings))
+    cells = row.findall("tc")
+    is_single = len(cells) == 1 and row.find("sdt") is None and row.find("customXml") is None
+    return is_single or any(
+        len(cell.findall("p")) > _CELL_PARAGRAPHS or cell.find("altChunk") is not None for cell in cells
+    )

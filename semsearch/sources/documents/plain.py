@@ -3,53 +3,59 @@
 import json
 import re
 import tomllib
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 from semsearch.document import Extract, Heading, Layout, json_value
 from semsearch.sources.opening import read_text
+from semsearch.sources.tables.rows import searchable_text
+from semsearch.text import Definition, find_definitions
 
-_DEFINITION = re.compile(
-    r"^(?:(?:export|default|pub|public|async|abstract|final) )*"
-    r"(?:def|class|fn|func|function|struct|enum|interface|trait) (?:\([^)\n]*\) )?(\w+)",
-    re.MULTILINE,
-)
 _FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?)\n(?:\1|\.\.\.)[ \t]*(?:\n|\Z)", re.DOTALL)
 _LONGEST_FRONT_MATTER = 20_000
-_FENCE = re.compile(r"\s*(`{3,}+(?!.*`)|~{3,})")
-_HASHES = re.compile(r" {0,3}(#{1,6})\s+(\S.*)")
-_UNDERLINE = re.compile(r" {0,3}(=+|--+)[ \t]*")
+_LABEL_FIELDS = ("title", "tag", "tags", "alias", "aliases", "keywords", "categories", "category")
+_DATA_URI = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{16,}+")
 _ADORNMENT = re.compile(r"([!-/:-@\[-`{-~])\1++[ \t]*")
 
 
 def read_plain(path: Path) -> Extract:
-    return Extract(read_text(path), Layout(lines=[(0, 1)]))
+    return Extract(without_pictures(read_text(path)), Layout(lines=[(0, 1)]))
 
 
 def read_code(path: Path) -> Extract:
-    """Read source code, with its top-level definitions as headings. Each begins at the comments right above it."""
-    text = read_text(path)
-    headings, previous = [], 0
-    for definition in _DEFINITION.finditer(text):
-        gap = text.rfind("\n\n", previous, definition.start())
-        headings.append(Heading(definition.start() if gap < 0 else gap + 2, 1, definition[1]))
-        previous = definition.end()
+    """Read source code, with its definitions as headings: `Class.method`. Each begins at the comments above it."""
+    text = without_pictures(read_text(path))
+    headings, outer, previous = [], list[Definition](), -1
+    for own in find_definitions(text):
+        outer = [each for each in outer if each.indent < own.indent]
+        if all(each.has_members for each in outer):  # What is defined inside a function is a part of it.
+            gap = text.rfind("\n\n", previous + 1, own.offset)
+            names = [*(each.name for each in outer), *filter(None, [own.owner]), own.name]
+            above = text[gap + 2 : own.offset].splitlines()
+            is_preamble = gap >= 0 and all(line.strip()[:1] in "#/*@[-" for line in above)
+            headings.append(Heading(gap + 2 if is_preamble else own.offset, len(outer) + 1, ".".join(names)))
+        outer.append(own)
+        previous = own.offset
     return Extract(text, Layout(headings, lines=[(0, 1)]))
 
 
 def read_markdown(path: Path) -> Extract:
-    whole = read_text(path)
+    whole = without_pictures(read_text(path))
     metadata, start = _front_matter(whole)
     text = whole[start:]
-    headings = _markdown_headings(text)
+    headings = markdown_headings(text)
     if title := metadata.get("title"):
         headings.insert(0, Heading(0, 0, str(title)))
-    return Extract(text, Layout(headings, lines=[(0, 1 + whole.count("\n", 0, start))]), metadata)
+    labels = [searchable_text(value) for key, value in metadata.items() if key.lower() in _LABEL_FIELDS]
+    others = [searchable_text(value) for key, value in metadata.items() if key.lower() not in _LABEL_FIELDS]
+    layout = Layout(headings, lines=[(0, 1 + whole.count("\n", 0, start))])
+    return Extract(text, layout, metadata, " ".join(filter(None, others)), " ".join(labels))
 
 
 def read_rest(path: Path) -> Extract:
     """Read reStructuredText. Its underline styles are heading levels, in the order in which they first appear."""
-    text = read_text(path)
+    text = without_pictures(read_text(path))
     lines = ["", "", *text.split("\n")]
     levels: dict[tuple[str, bool], int] = {}
     headings, offset = [], 0
@@ -67,21 +73,24 @@ def read_rest(path: Path) -> Extract:
     return Extract(text, Layout(headings, lines=[(0, 1)]))
 
 
-def _markdown_headings(text: str) -> list[Heading]:
-    lines = ["", "", *text.split("\n")]
-    headings, offset, fence = [], 0, ""
-    for above, previous, line in zip(lines, lines[1:], lines[2:], strict=False):
-        if fence:
-            fence = "" if line.strip().startswith(fence) and not line.strip().strip(fence[0]) else fence
-        elif opening := _FENCE.match(line):
-            fence = opening[1]
-        elif hashes := _HASHES.match(line):
-            title = re.sub(r" (#+|\{#[\w-]+\})$", "", hashes[2].strip())
-            headings.append(Heading(offset, len(hashes[1]), title.strip()))
-        elif _UNDERLINE.fullmatch(line) and previous[:1] not in " #-*>|`" and not above.strip():
-            headings.append(Heading(offset - len(previous) - 1, 1 if "=" in line else 2, previous.strip()))
-        offset += len(line) + 1
-    return headings
+def markdown_headings(text: str) -> list[Heading]:
+    """Return the headings that stand outside of code, HTML, lists and quotations."""
+    from markdown_it import MarkdownIt
+
+    tokens = MarkdownIt().enable("table").disable("inline").parse(text.replace("\xa0", " "))
+    starts = [0, *(found.end() for found in re.finditer("\n", text))]
+    return [
+        Heading(
+            starts[opening.map[0]], int(opening.tag[1]), " ".join(re.sub(r"\{#[\w-]+\}$", "", title.content).split())
+        )
+        for opening, title in pairwise(tokens)
+        if opening.type == "heading_open" and opening.map and not opening.level and title.content
+    ]
+
+
+def without_pictures(text: str) -> str:
+    """Drop the bytes of inline pictures."""
+    return _DATA_URI.sub("…", text) if ";base64," in text else text
 
 
 def _front_matter(text: str) -> tuple[dict[str, Any], int]:

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from importlib.util import find_spec, module_from_spec
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
 from semsearch.errors import UnreadableError
 from semsearch.sources.limits import TEXT_BYTES
-from semsearch.sources.tables.grid import SAMPLE, Record, grid_records, has_usual_name, header_row, width
+from semsearch.sources.tables.grid import SAMPLE, Record, caption_of, grid_records, has_usual_name, header_row, width
 from semsearch.sources.tables.spool import spooled
 
 _SEPARATOR_HINT = re.compile(r'"?sep=(.)"?\n')
@@ -23,8 +23,8 @@ _Row = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
 
-def parse_delimited(text: Iterable[str], path: Path, usual: str) -> tuple[Collection[Record], Collection[Record]]:
-    """Return the rows as typed, and with decimal points. `usual` is the delimiter that the extension suggests."""
+def parse_delimited(text: Iterable[str], path: Path, usual: str) -> tuple[Collection[Record], Collection[Record], str]:
+    """Return the rows as typed, the rows with decimal points, and the title. `usual` is the extension's delimiter."""
     lines = spooled(text)
     first = next(iter(lines), "")
     if _FENCE.fullmatch(first):
@@ -35,13 +35,14 @@ def parse_delimited(text: Iterable[str], path: Path, usual: str) -> tuple[Collec
         delimiter = max(dict.fromkeys([usual, "\t", ";", ",", "|"]), key=lambda mark: _fit(lines, mark))
     rows = _split(lines, delimiter, path)
     if not rows:
-        return [], []
+        return [], [], ""
     start = [cells for _, cells in islice(rows, SAMPLE)]
     is_one_column = not _fit(lines, delimiter)
     top = 0 if is_one_column else header_row(start)
     columns = 1 if is_one_column else len(start[top])
-    records = spooled(grid_records(spooled(_fitted(islice(rows, top, None), columns, lines, delimiter, path))))
-    return records, records if delimiter == "," else _with_decimal_points(records, certain=delimiter == ";")
+    grid = spooled(_fitted(islice(rows, top, None), columns, lines, delimiter, path))
+    records, caption = spooled(grid_records(grid)), " ".join([*chain(*start[:top]), caption_of(grid)]).strip()
+    return records, records if delimiter == "," else _with_decimal_points(records, delimiter == ";"), caption
 
 
 def _fit(lines: Iterable[str], delimiter: str) -> float:
@@ -53,12 +54,12 @@ def _fit(lines: Iterable[str], delimiter: str) -> float:
     top = header_row(rows)
     rows, columns = rows[top:], len(rows[top])
     share = Counter(map(len, rows))[columns] / len(rows)
-    is_prose = all(name.startswith(" ") for name in rows[0][1:]) and not has_usual_name(rows[0])
+    is_prose = all(re.match(' (?!")', name) for name in rows[0][1:]) and not has_usual_name(rows[0])
     if columns == 1 or (is_prose and (top or share < 0.7)):
         return 0
     # Where two delimiters fit, the true one leaves no other in the names and no stray quotes in the cells.
     untidy = sum(bool(re.search(r"[\t;,]", name)) for name in rows[0]) + any('"' in name for name in rows[0])
-    return share + (0.5 if not untidy else 0)
+    return share + (0.5 if not untidy else 0) - top / 1000  # In a tie, the one that needs no title above the header.
 
 
 def _split(lines: Collection[str], delimiter: str, path: Path) -> Collection[_Row]:
@@ -94,7 +95,8 @@ def _fitted(
     numbered = enumerate(lines, 1)
     for line, cells in rows:
         if columns == 1 < len(cells):  # With one column, people leave commas unquoted.
-            yield [next(text for number, text in numbered if number == line).removesuffix("\n")]
+            own = (text for number, text in numbered if number >= line)
+            yield ["".join(islice(own, 1 + "".join(cells).count("\n"))).removesuffix("\n")]
         elif width(cells) > columns:
             raise UnreadableError(
                 path,

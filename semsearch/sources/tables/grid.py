@@ -10,7 +10,8 @@ Record = dict[str, Any]
 BODY_COLUMNS = ("text", "body", "content", "contents", "passage", "document", "abstract", "description")
 SAMPLE = 50
 _MOST_TITLES = 10
-_USUAL = (*BODY_COLUMNS, "id", "_id", "name", "title", "question", "query", "sentence1")
+_BLANK, _WORDS, _NUMERIC = range(3)
+USUAL_COLUMNS = (*BODY_COLUMNS, "id", "_id", "name", "title", "question", "query", "sentence1")
 _NUMBER = re.compile(r"(?!(19|20)\d\d$)-?\d+([.,]\d+)?")
 _SENTENCE = re.compile(r"(\S+\s+){4}\S|[.!?。？؟]$")
 
@@ -47,15 +48,15 @@ def header_row(grid: Sequence[Sequence[Any]]) -> int:
 
 
 def has_usual_name(cells: Iterable[str]) -> bool:
-    return any(column_key(cell[:50]) in _USUAL for cell in cells)
+    return any(column_key(cell[:50]) in USUAL_COLUMNS for cell in cells)
 
 
-def grid_records(grid: Collection[Sequence[Any]]) -> Iterator[Record]:
+def grid_records(grid: Collection[Sequence[Any]], has_header: bool = True) -> Iterator[Record]:
     """Yield the rows below the header, if there is one. A column with no name, or a taken one, is given its own."""
     if not (start := list(islice(filter(width, grid), SAMPLE))):
         return
     top = header_row(start)
-    header, top = ((), top) if _is_data(start[top]) else (start[top], top + 1)
+    header, top = ((), top) if not has_header or _is_data(start[top]) else (start[top], top + 1)
     labels = {at: str(cell).strip() for at, cell in enumerate(header) if not is_blank(cell)}
     filled = set(labels)
     for row in islice(filter(width, grid), top, None):
@@ -66,6 +67,45 @@ def grid_records(grid: Collection[Sequence[Any]]) -> Iterator[Record]:
         names[f"{name}_{at + 1}" if name in names else name] = at
     for row in islice(filter(width, grid), top, None):
         yield {name: row[at] if at < len(row) else "" for name, at in names.items()}
+
+
+def caption_of(grid: Iterable[Sequence[Any]]) -> str:
+    """Return the text of the rows above a grid's header."""
+    start = list(islice(filter(width, grid), SAMPLE))
+    return "\n".join(" ".join(_filled(row)) for row in start[: header_row(start) if start else 0])
+
+
+def separate_tables(grid: Sequence[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:
+    """Cut a sheet into the tables that stand one below another.
+
+    Blank rows occur inside tables too. So a new table needs a header, and under it a row of a new pattern of numbers
+    and words, unless it has a title.
+    """
+    start, patterns = 0, set[tuple[int, ...]]()
+    for at, row in enumerate(grid):
+        if len(patterns) > 1 and width(row) and not width(grid[at - 1]):
+            rows = list(islice(filter(width, grid[at : at + 6]), 3))
+            has_title = len(_filled(row)) == 1 and len(rows) == 3
+            header, below = [*map(_pattern, rows[has_title:]), ()][:2]
+            has_numbers = any(_NUMERIC in pattern for pattern in patterns)
+            is_unlike = _NUMERIC in below and _signature(below) not in set(map(_signature, patterns))
+            if header.count(_WORDS) > 1 and _NUMERIC not in header and (is_unlike or (has_title and has_numbers)):
+                yield grid[start:at]
+                start, patterns = at, set()
+        if len(pattern := _pattern(row)) - pattern.count(_BLANK) > 1:
+            patterns.add(pattern)
+    yield grid[start:]
+
+
+def _pattern(row: Sequence[Any]) -> tuple[int, ...]:
+    return tuple(
+        _BLANK if is_blank(cell) else _WORDS if isinstance(cell, str) else _NUMERIC for cell in row[: width(row)]
+    )
+
+
+def _signature(pattern: tuple[int, ...]) -> tuple[int, ...]:
+    """Return the columns that hold numbers."""
+    return tuple(at for at, kind in enumerate(pattern) if kind == _NUMERIC)
 
 
 def _is_data(row: Sequence[Any]) -> bool:

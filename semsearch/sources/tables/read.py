@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile, is_zipfile
 
 from semsearch.document import json_value
 from semsearch.errors import NotATableError, SemsearchError, UnreadableError, first_line
@@ -15,12 +15,13 @@ from semsearch.sources import limits
 from semsearch.sources.isolation import isolated
 from semsearch.sources.opening import open_bytes, read_lines, reading
 from semsearch.sources.tables.delimited import parse_delimited
-from semsearch.sources.tables.grid import Record, column_key, grid_records
+from semsearch.sources.tables.grid import Record, column_key
 from semsearch.sources.tables.json_rows import json_records
 from semsearch.sources.tables.spool import spooled
+from semsearch.sources.tables.workbooks import parse_workbook
 
 HUB_PREFIX = "hf://datasets/"
-TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xls", ".xlsm", ".xlsx"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xls", ".xlsm", ".xlsx", ".ods"}
 Data = PathLike | Iterable[Any]
 """A path or hub address, or rows in memory: a list of dicts or strings, or a `datasets.Dataset`."""
 
@@ -38,6 +39,8 @@ class Table:
     """The name of the sheet or split."""
     originals: Collection[Mapping[str, Any]] = ()
     """The rows as they came, with their dates and decimal commas, where `rows` differs from that."""
+    caption: str = ""
+    """What stands above the header."""
 
     @classmethod
     def of(cls, origin: object, records: Collection[Mapping[str, Any]], part: str | None = None) -> "Table":
@@ -74,7 +77,7 @@ class Table:
         if {*map(column_key, first)}.isdisjoint(map(column_key, names)) or len(set(first)) < len(first):
             return self
         rows = (dict(zip(first, row.values(), strict=False)) for row in islice(self.originals or self.rows, 1, None))
-        return Table.of(self.origin, spooled(rows), self.part)
+        return replace(Table.of(self.origin, spooled(rows), self.part), caption=self.caption)
 
 
 def read_tables(location: PathLike) -> list[Table]:
@@ -89,15 +92,16 @@ def read_tables(location: PathLike) -> list[Table]:
 def _read_file(path: Path) -> list[Table]:
     match suffix_of(path.name):
         case ".csv" | ".tsv" as suffix:
-            typed, mended = parse_delimited(read_lines(path), path, "," if suffix == ".csv" else "\t")
-            return [replace(Table.of(path, mended), originals=() if typed is mended else typed)]
+            typed, mended, caption = parse_delimited(read_lines(path), path, "," if suffix == ".csv" else "\t")
+            return [replace(Table.of(path, mended), originals=() if typed is mended else typed, caption=caption)]
         case ".json" | ".jsonl" | ".ndjson":
             return [Table.of(path, spooled(json_records(path)))]
         case ".parquet":
             return [Table.of(path, spooled(chain.from_iterable(isolated(parse_parquet, path, "Parquet file"))))]
-        case ".xls" | ".xlsm" | ".xlsx":
-            return [Table.of(path, rows, name) for name, rows in list(isolated(parse_workbook, path, "workbook"))]
-    raise NotATableError(path, "a table must be CSV, TSV, JSON, JSON Lines, Parquet, XLSX or XLS")
+        case ".xls" | ".xlsm" | ".xlsx" | ".ods":
+            sheets = list(isolated(parse_workbook, path, "workbook"))
+            return [replace(Table.of(path, rows, name), caption=caption) for name, rows, caption in sheets]
+    raise NotATableError(path, "a table must be CSV, TSV, JSON, JSON Lines, Parquet, XLSX, XLS or ODS")
 
 
 def tables_in_memory(data: Any, name: str) -> list[Table]:
@@ -137,24 +141,6 @@ def _read_hub(address: str) -> list[Table]:
     return [Table.of(address, rows, str(name)) for name, rows in splits.items()]
 
 
-def parse_workbook(path: Path) -> Iterator[tuple[str, list[Record]]]:
-    """Yield the name and the rows of each sheet."""
-    from python_calamine import CalamineWorkbook
-
-    def as_typed(cell: Any) -> Any:  # Excel stores 2026 as 2026.0.
-        return int(cell) if isinstance(cell, float) and cell.is_integer() else cell
-
-    with open_bytes(path) as file:
-        if is_zipfile(file):
-            size = sum(member.file_size for member in ZipFile(file).infolist())
-            limits.refuse_over(size, limits.unpacked_limit(path.stat().st_size), path, "it unpacks to")
-        file.seek(0)
-        with CalamineWorkbook.from_filelike(file) as book:
-            for name in book.sheet_names:
-                grid = book.get_sheet_by_name(name, load_merged_cells=False).to_python()
-                yield name, list(grid_records([list(map(as_typed, row)) for row in grid]))
-
-
 def parse_parquet(path: Path) -> Iterator[list[Record]]:
     import pyarrow.parquet
 
@@ -165,4 +151,18 @@ def parse_parquet(path: Path) -> Iterator[list[Record]]:
         ):
             size += batch.nbytes
             limits.refuse_over(size, limit, path, "it unpacks to")
-            yield batch.to_pylist()
+            columns = map(_parquet_cells, batch.columns)
+            yield [dict(zip(batch.column_names, cells, strict=True)) for cells in zip(*columns, strict=True)]
+
+
+def _parquet_cells(column: Any) -> list[Any]:
+    """Some writers store text as plain bytes. A date before the year 1 is read as text, as Python has no such date."""
+    import pyarrow
+
+    if pyarrow.types.is_binary(column.type) or pyarrow.types.is_large_binary(column.type):
+        with suppress(pyarrow.ArrowInvalid):
+            column = column.cast(pyarrow.large_string())
+    try:
+        return list(column.to_pylist())
+    except (OverflowError, ValueError):
+        return list(column.cast(pyarrow.string()).to_pylist())

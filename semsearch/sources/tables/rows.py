@@ -12,11 +12,16 @@ from semsearch.document import Extract, Heading, Layout
 from semsearch.errors import SemsearchError, UnreadableError
 from semsearch.files import suffix_of
 from semsearch.sources.opening import read_text
-from semsearch.sources.tables.grid import BODY_COLUMNS
+from semsearch.sources.tables.grid import BODY_COLUMNS, USUAL_COLUMNS, column_key
+from semsearch.sources.tables.number_formats import Shown
 from semsearch.sources.tables.read import HUB_PREFIX, TABLE_SUFFIXES, Table, cell_text, read_tables
 
 log = logging.getLogger(__name__)
 
+_MOST_NUMBER_ROWS = 10_000
+_IS_SEARCHABLE = re.compile(
+    r"(?![eE][-+]?\d)[^\W\d_]|(?<![\d.,])\d{4}(?!\d*[.,]\d)|\d[-.]\d+[-.]\d|\d-\d{3}|\b0\d\d\b(?<![.,]\d{3})|\b[eE]\d"
+).search
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -60,31 +65,68 @@ def table_rows(tables: Sequence[Table], columns: Columns) -> Iterator[Row]:
     if tables and not any(all(map(table.find, named)) for table in tables):
         for name in named:
             tables[0].require(name)
-    without_text = 0
     for table in tables:
         id_column = table.find(columns.id) if columns.id else table.find("id", "_id")
-        text_columns = _text_columns(table, columns, id_column) if all(map(table.find, named)) else []
-        without_text += not text_columns
+        is_wanted = all(map(table.find, named))
+        text_columns = _text_columns(table, columns, id_column) if is_wanted else []
         title = table.find("title") if len(text_columns) > 1 else None
-        part = {"split" if table.origin.startswith("hf:") else "sheet": table.part} if len(tables) > 1 else {}
+        has_parts = len({table.part for table in tables}) > 1
+        part = {"split" if table.origin.startswith("hf:") else "sheet": table.part} if has_parts else {}
+        labels = " ".join(filter(None, [table.caption, table.part, *_telling_header(table)]))
+        others = [name for name in table.columns if name not in text_columns]
         pairs = zip(table.rows, table.originals, strict=True) if table.originals else ((row, row) for row in table.rows)
         for cells, original in pairs:
-            texts = {name: text for name in text_columns if (text := cell_text(cells.get(name)))}
-            metadata = {name: cell for name, cell in cells.items() if name not in (id_column, *text_columns)}
+            texts = {name: text for name in text_columns if (text := shown_text(cells.get(name)))}
+            metadata = {name: _metadata_value(cells[name]) for name in others if name in cells and name != id_column}
+            keywords = " ".join(filter(None, (searchable_text(cells.get(name)) for name in others)))
             if part:
                 metadata, original = {**metadata, **part, **metadata}, {**original, **part, **original}
             headings = [Heading(0, 1, texts[title])] if title and next(iter(texts), None) == title else []
-            extract = Extract("\n\n".join(texts.values()), Layout(headings), metadata)
-            yield Row(cell_text(cells.get(id_column)) if id_column else None, extract, original, text_columns)
-    if tables and without_text == len(tables):
-        raise UnreadableError(tables[0].origin, "no column holds words; name the text with --text")
+            text = _numbers_text(table, cells) if is_wanted and not text_columns else "\n\n".join(texts.values())
+            id = cell_text(_metadata_value(cells.get(id_column))) if id_column else None
+            yield Row(id, Extract(text, Layout(headings), metadata, keywords, labels), original, text_columns)
+
+
+def searchable_text(cell: Any) -> str:
+    """Return the words and codes in a cell or a metadata value. Small numbers and decimals would only be noise."""
+    if isinstance(cell, list | dict):
+        return " ".join(filter(None, map(searchable_text, cell.values() if isinstance(cell, dict) else cell)))
+    text = "" if isinstance(cell, bool) else shown_text(cell)
+    return text if _IS_SEARCHABLE(text) else ""
+
+
+def shown_text(cell: Any) -> str:
+    return cell.text if isinstance(cell, Shown) else cell_text(cell)
+
+
+def _metadata_value(cell: Any) -> Any:
+    """A number stays one, with all its digits, unless its cell shows something else, such as 7.5% or 02134."""
+    return (cell.text if cell.reads_differently else cell.real) if isinstance(cell, Shown) else cell  # type: ignore[attr-defined]
+
+
+def _numbers_text(table: Table, cells: Mapping[str, Any]) -> str:
+    """Write out a row of a table that has no words. The rows of a long one share one text, which is embedded once."""
+    if len(table.rows) > _MOST_NUMBER_ROWS:
+        return "\n".join([table.caption, ", ".join(table.columns)]).strip()
+    lines = [f"{name}: {text}" for name in table.columns if (text := shown_text(cells.get(name)))]
+    return "\n".join([table.caption, *lines]).strip() if lines else ""
+
+
+def _telling_header(table: Table) -> list[str]:
+    """Return the names of a table's columns, unless they say nothing about it, as `id` and `text` do."""
+    names = [name for name in table.columns if not re.fullmatch(r"column\d+", name)]
+    return [] if all(column_key(name) in USUAL_COLUMNS for name in names) else names
 
 
 def _text_columns(table: Table, columns: Columns, id_column: str | None) -> list[str]:
     if columns.text:
         return [table.require(name) for name in columns.text]
     if body := table.find(*BODY_COLUMNS):
-        return list(filter(None, [table.find("title"), body]))
+        title = table.find("title")
+        is_empty = not any(cell_text(row.get(body)) or cell_text(row.get(title or body)) for row in table.rows)
+        if is_empty and any(shares_of_words(table, [name for name in table.columns if name != id_column]).values()):
+            raise UnreadableError(table.origin, f"its column {body!r} is empty; name another with --text")
+        return list(filter(None, [title, body]))
     shares = shares_of_words(table, [name for name in table.columns if name != id_column])
     return [name for name in shares if shares[name] > 0.5] or [name for name in shares if shares[name]]
 

@@ -7,8 +7,10 @@ from unittest.mock import Mock
 import pytest
 
 from semsearch import Document, Index, SemsearchError
+from semsearch.document import Extract, Layout
 from semsearch.index.marks import feedback_file, save_mark
-from tests.helpers import MODES, NOTES, filler, ids, pdf_bytes, write
+from semsearch.sources import formats
+from tests.helpers import MODES, NOTES, filler, ids, pdf_bytes, run, write
 
 
 @pytest.fixture
@@ -47,6 +49,25 @@ def test_an_edit_that_keeps_size_and_time_is_seen(index, docs, monkeypatch):
     (docs / "owl.txt").write_text(NOTES["owl"].replace("mice", "rats"))
     os.utime(docs / "owl.txt", ns=(before.st_atime_ns, before.st_mtime_ns))
     assert counts(index.sync()) == (0, 1, 0, 4, 1)
+
+
+def test_a_changed_reader_reads_its_files_again_and_embeds_only_what_differs(index, docs, monkeypatch):
+    def shouting(path):
+        return Extract(path.read_text().replace("Owls", "OWLS"), Layout(lines=[(0, 1)]))
+
+    monkeypatch.setattr("semsearch.index.sync.source_sync._CLOCK_TICK_NS", 0)
+    index.sync(docs)
+    monkeypatch.setitem(formats._FORMATS, ".txt", formats._TEXT._replace(read=shouting))
+    assert counts(index.sync()) == (0, 0, 0, 5, 0)
+    monkeypatch.setitem(formats._FORMATS, ".txt", formats._TEXT._replace(read=shouting, version=1000))
+    assert counts(index.sync()) == (0, 1, 0, 4, 1)
+
+
+def test_a_sync_names_new_skips_and_sums_up_the_old(index, docs, tmp_path):
+    index.sync(write(docs, {"a.zip": "a", "b.zip": "b", "c.docx": "junk"}))
+    notices = run("index", write(docs, {"new.pdf": "junk"}), "--index", tmp_path / "index").stderr.splitlines()
+    assert [line.partition(":")[0] for line in notices] == ["Skipped docs/new.pdf", "Also skipped"]
+    assert "2 .zip, 1 .docx" in notices[1]
 
 
 def test_a_dry_run_changes_nothing(index, docs):
@@ -184,9 +205,9 @@ def test_a_folder_that_is_also_a_named_source_is_synced_under_its_own_name(index
 
 def test_a_refused_file_keeps_its_reason_without_being_read_again(index, tmp_path, monkeypatch):
     monkeypatch.setattr("semsearch.index.sync.source_sync._CLOCK_TICK_NS", 0)
-    files = {"a.txt": "owls", "cover.pdf": pdf_bytes([["Typed"], [], []]), "scan.pdf": pdf_bytes([[]])}
+    files = {"a.txt": "owls", "rows.csv": "id,text\n1,one\n2,", "scan.pdf": pdf_bytes([[]])}
     first = index.sync(write(tmp_path / "docs", files))
-    assert [skipped.reason[:20] for skipped in first.skipped] == ["no text on 2 of its ", "it has no text layer"]
+    assert [skipped.reason[:20] for skipped in first.skipped] == ["no text in 1 of its ", "it has no text layer"]
     monkeypatch.setattr("semsearch.sources.folder.read_parts", pytest.fail)
     monkeypatch.setattr("semsearch.sources.folder.read_whole", pytest.fail)
     assert index.sync().skipped == first.skipped

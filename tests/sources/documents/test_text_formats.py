@@ -98,3 +98,63 @@ def test_json_that_is_no_table_is_a_document(read):
 def test_an_accordions_questions_are_text_and_the_readings_above_words_are_not(read):
     markup = "<h2><button>How?</button></h2><p><ruby>東<rt>とう</rt>京<rt>きょう</rt></ruby><button>Copy</button>"
     assert read("a.html", markup).text == "How?\n\n東京"
+
+
+POLISH = "Książka o świętach leży na stole, a właściciel wziął urlop."
+
+
+@pytest.mark.parametrize(
+    ("declared", "text", "data"),
+    [
+        ("iso-8859-2", POLISH, POLISH.encode("iso-8859-2")),
+        ("iso-2022-jp", "明日は東京です。", "明日は東京です。".encode("iso-2022-jp")),
+        ("utf-8", POLISH, POLISH.encode() + b"<!-- \xe9 -->"),
+        ("iso-8859-1", POLISH, POLISH.encode()),
+        ("no-such-charset", POLISH, POLISH.encode()),
+    ],
+    ids=["legacy", "seven bits", "a stray byte", "saved again in UTF-8", "unknown"],
+)
+def test_a_pages_charset(read, declared, text, data):
+    assert read("a.html", f'<meta charset="{declared}"><p>'.encode() + data).text == text
+
+
+@pytest.mark.parametrize(
+    ("markup", "words"),
+    [
+        ("<ul><li hidden><p>a<li>b</ul>", "b"),
+        ("<p hidden>a<h2>b</h2>", "b"),
+        ("<dl><dt hidden>a<dd>b</dl><table><tr hidden><td>c<tr><td>d</table>", "b d"),
+        ("<p><![CDATA[a < b]]></p>", "a < b"),
+        ("<fieldset><legend>a</legend>b</fieldset>c<address>d</address>e<center>f</center>g", "a b c d e f g"),
+        ("10<sup>6</sup> H<sub>2</sub>O ivermectin<sup>12</sup>", "10^6 H₂O ivermectin^12"),
+        ('a<div class="page has-sidebar"><ul><li><a href=a>Bees</a><li><a href=b>Hives</a></ul></div>', "a Bees Hives"),
+        ("a<div class=menu><h1>List</h1><a href=a>Beekeeping</a> <a href=b>Hives</a></div>", "a List Beekeeping Hives"),
+    ],
+)
+def test_html_gives_the_words_that_a_browser_shows(read, markup, words):
+    assert read("a.html", markup).text.split() == words.split()
+
+
+def test_markdown_has_no_heading_in_a_comment_or_in_preformatted_text(read):
+    assert outline(read("a.md", "# One\n\n<!--\n# no\n-->\n\n<pre>\n\n# no\n</pre>\n\n#\xa0Two")) == [
+        (1, "One"),
+        (1, "Two"),
+    ]
+
+
+def test_an_inline_pictures_bytes_are_not_text(read):
+    text = read("a.md", f"Before ![a map](data:image/png;base64,{'iVBORw0K' * 1000}) after.").text
+    assert text == "Before ![a map](data:image/png;base64,…) after."
+
+
+@pytest.mark.parametrize(
+    ("name", "code"),
+    [
+        ("a.py", "class Auth:\n    def sign(self):\n        def inner():\n            pass\n"),
+        ("a.go", "type Auth struct {\n}\n\nfunc (a *Auth) sign() {\n}\n"),
+        ("a.java", "public class Auth {\n  public void sign(int a) {\n    if (a) {\n    }\n  }\n}\n"),
+        ("a.ts", "export class Auth {\n  async sign(a: string): Promise<void> {\n  }\n}\n"),
+    ],
+)
+def test_a_method_is_headed_by_its_class(read, name, code):
+    assert [title for _, title in outline(read(name, code))] == ["Auth", "Auth.sign"]

@@ -91,7 +91,7 @@ CELLS = st.text("ab ,;\t\"'|\né", min_size=1, max_size=12).map(lambda text: f"x
 @given(st.lists(st.tuples(CELLS, CELLS), min_size=1, max_size=6), st.sampled_from(",;"))
 def test_what_the_csv_module_writes_is_read_back(cells, delimiter):
     rows = [{"left": left, "right": right} for left, right in cells]
-    assert parse_delimited(io.StringIO(as_csv(rows, delimiter)), "a.csv", ",") == (rows, rows)
+    assert parse_delimited(io.StringIO(as_csv(rows, delimiter)), "a.csv", ",") == (rows, rows, "")
 
 
 def test_quotes_in_an_unquoted_tsv_are_characters(tmp_path):
@@ -212,3 +212,10 @@ def test_no_row_of_a_table_without_a_header_is_lost(tmp_path, content):
 def test_a_first_row_that_the_user_names_is_a_header(tmp_path):
     tables = read_tables(write(tmp_path, {"a.csv": "What could we do better?\nMore tea\n"}) / "a.csv")
     assert [row.extract.text for row in table_rows(tables, Columns(["What could we do better?"]))] == ["More tea"]
+
+
+def test_a_quoted_cell_of_two_lines_after_a_space_is_whole(tmp_path):
+    rows = rows_of(tmp_path, "a.csv", '"Frog", 1.49, "Crunchy,\nnot soft"\n"Bird", 2.99, "On a stick"\n')
+    assert [row["column3"] for row in rows] == ["Crunchy,\nnot soft", "On a stick"]
+    rows = rows_of(tmp_path, "b.csv", 'text\nHe said, "one\ntwo"\nNext\n')
+    assert [row["text"] for row in rows] == ['He said, "one\ntwo"', "Next"]

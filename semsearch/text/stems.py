@@ -1,0 +1,46 @@
+"""Stem a word in the language of its passage, with Snowball's stemmers."""
+
+import re
+import threading
+
+import Stemmer
+
+from semsearch.text.normalise import fold, script_of
+
+STEMMER_VERSION = Stemmer.version()
+"""Its releases stem some words differently."""
+_BY_SCRIPT = {
+    "latin": "en ca cs da de eo es et eu fi fr ga hu id it lt nl no pl pt ro sr st sv tr".split(),
+    "cyrillic": ["ru", "sr"],
+    "arabic": ["ar", "fa"],
+    "devanagari": ["hi", "ne"],
+    "hebrew": ["he", "yi"],
+    "greek": ["el"],
+    "armenian": ["hy"],
+    "tamil": ["ta"],
+}
+"""The first of each script stems its words in a passage of any language that is not listed with it."""
+OTHER_LANGUAGES = sorted({language for languages in _BY_SCRIPT.values() for language in languages[1:]})
+"""The languages whose stems are marked with their code, so that they never meet another language's."""
+_HEBREW_PREFIXES = re.compile("ו?(?:כ?ש)?[בכלמ]?ה?")
+_ARABIC_LETTERS = str.maketrans("یک", "يك")
+_ARABIC_ARTICLE = re.compile("^(?:[وبفك]?ال|لل)(?=...)")
+_stemmers = threading.local()  # A stemmer cannot be shared between threads.
+
+
+def stems(word: str, language: str | None) -> list[str]:
+    """Return a word's stem, and where that differs, its stem without accents, as people often type it."""
+    if not (languages := _BY_SCRIPT.get(script_of(word[0]))):
+        return [fold(word)]
+    language = language if language in languages else languages[0]
+    if language == "he":  # Snowball has no Hebrew. Prepositions and the article are written as part of a word.
+        bare = fold(word)
+        prefix = _HEBREW_PREFIXES.match(bare)
+        return [bare[cut:] for cut in range(1 + (prefix.end() if prefix else 0)) if not cut or len(bare) - cut > 2]
+    forms = [word.replace("İ", "i").lower(), fold(word)]
+    if language == "ar":
+        forms = [_ARABIC_ARTICLE.sub("", forms[1].translate(_ARABIC_LETTERS))]
+    if language not in vars(_stemmers):
+        vars(_stemmers)[language] = Stemmer.Stemmer(language, 0)
+    mark = "" if language == languages[0] else f"{language}:"
+    return list(dict.fromkeys(mark + fold(stem) for stem in vars(_stemmers)[language].stemWords(forms) if stem))
