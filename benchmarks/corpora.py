@@ -94,6 +94,6 @@ def ndcg(ranked: list[str], answers: set[str]) -> float:
     return sum(gain for gain, id in zip(gains, ranked, strict=False) if id in answers) / gains[: len(answers)].sum()
 
 
-def ndcgs(index: Index, questions: list[tuple[str, set[str]]], mode: str = "hybrid") -> np.ndarray:
-    results = index.search_many([text for text, _ in questions], mode=mode)
+def ndcgs(index: Index, questions: list[tuple[str, set[str]]], mode: str = "hybrid", **options) -> np.ndarray:
+    results = index.search_many([text for text, _ in questions], mode=mode, **options)
     return np.array([ndcg([hit.id for hit in hits], own) for hits, (_, own) in zip(results, questions, strict=True)])

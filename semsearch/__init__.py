@@ -11,7 +11,17 @@ if TYPE_CHECKING:
     from semsearch.document import Document
     from semsearch.encoding import Encoder, Model
     from semsearch.evaluation.evaluate import Evaluation, evaluate
-    from semsearch.index import Contents, Hit, Index, Info, Skipped, SourceInfo, SyncReport, WithheldError
+    from semsearch.index import (
+        Contents,
+        Hit,
+        Index,
+        IndexedPassage,
+        Info,
+        Skipped,
+        SourceInfo,
+        SyncReport,
+        WithheldError,
+    )
     from semsearch.mining.align import align
     from semsearch.mining.classify import Prediction, classify
     from semsearch.mining.cluster import Member, cluster
@@ -19,14 +29,16 @@ if TYPE_CHECKING:
     from semsearch.mining.embed import embed, similarity
     from semsearch.mining.items import Pair
     from semsearch.mining.paraphrases import paraphrases
+    from semsearch.questions.table import QuestionReport, write_questions
+    from semsearch.training.adaptation.adapt import Adaptation, adapt
     from semsearch.training.report.gate import Comparison
     from semsearch.training.train import Training, train
 
 __all__ = [
-    "SEARCH_MODEL", "SENTENCE_MODEL", "Comparison", "Contents", "Decision", "Document", "Encoder", "Evaluation", "Hit",
-    "Index", "Info", "Member", "Model", "Pair", "Prediction", "SemsearchError", "Skipped", "SourceInfo", "SyncReport",
-    "Training", "WithheldError", "align", "classify", "cluster", "dedup", "embed", "evaluate", "paraphrases",
-    "similarity", "train",
+    "SEARCH_MODEL", "SENTENCE_MODEL", "Adaptation", "Comparison", "Contents", "Decision", "Document", "Encoder",
+    "Evaluation", "Hit", "Index", "IndexedPassage", "Info", "Member", "Model", "Pair", "Prediction", "QuestionReport",
+    "SemsearchError", "Skipped", "SourceInfo", "SyncReport", "Training", "WithheldError", "adapt", "align", "classify",
+    "cluster", "dedup", "embed", "evaluate", "paraphrases", "similarity", "train", "write_questions",
 ]  # fmt: skip
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
@@ -36,7 +48,17 @@ _EXPORTS = {
     "document": ["Document"],
     "encoding": ["Encoder", "Model"],
     "evaluation.evaluate": ["Evaluation", "evaluate"],
-    "index": ["Contents", "Hit", "Index", "Info", "Skipped", "SourceInfo", "SyncReport", "WithheldError"],
+    "index": [
+        "Contents",
+        "Hit",
+        "Index",
+        "IndexedPassage",
+        "Info",
+        "Skipped",
+        "SourceInfo",
+        "SyncReport",
+        "WithheldError",
+    ],
     "mining.align": ["align"],
     "mining.classify": ["Prediction", "classify"],
     "mining.cluster": ["Member", "cluster"],
@@ -44,6 +66,8 @@ _EXPORTS = {
     "mining.embed": ["embed", "similarity"],
     "mining.items": ["Pair"],
     "mining.paraphrases": ["paraphrases"],
+    "questions.table": ["QuestionReport", "write_questions"],
+    "training.adaptation.adapt": ["Adaptation", "adapt"],
     "training.report.gate": ["Comparison"],
     "training.train": ["Training", "train"],
 }

@@ -31,7 +31,8 @@ def cache(tmp_path_factory):
     own = tmp_path_factory.getbasetemp()
     shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
     os.environ.setdefault("SEMSEARCH_CACHE", str(shared / "cache"))
-    for name in ("SEMSEARCH_INDEX", "SEMSEARCH_TOKEN"):
+    os.environ["OPENAI_BASE_URL"] = "http://127.0.0.1:9/v1"
+    for name in ("SEMSEARCH_INDEX", "SEMSEARCH_TOKEN", "OPENAI_API_KEY"):
         os.environ.pop(name, None)
 
 

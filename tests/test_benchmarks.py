@@ -11,9 +11,16 @@ import pytest
 from tests.helpers import HANDBOOK, ROOT, filler, write
 
 BENCHMARKS = sorted(path.stem for path in ROOT.glob("benchmarks/*.py") if "__main__" in path.read_text())
-OPTIONS = {"gpu": ["--device", "cpu"], "sizes": ["--files", "a.md", "a.docx", "a.pdf", "a.xlsx"]}
+OPTIONS = {
+    "adapting": ["--sets", "cisi"],
+    "relevance": ["--reranker", "cross-encoder/ms-marco-MiniLM-L6-v2"],
+    "gpu": ["--device", "cpu"],
+    "sizes": ["--files", "a.md", "a.docx", "a.pdf", "a.xlsx"],
+}
 LAST_ROW = {
     "ablation": "SciFact under MiniLM",
+    "adapting": "cisi",
+    "relevance": "XQuAD's English",
     "encoding": "sentences",
     "filters": "docs/*",
     "gate": "inverted",
@@ -69,6 +76,7 @@ def tiny_data(tmp_path_factory):
         files[f"triplets/{name}.csv"] = table("anchor positive negative", lambda n: f"Nothing happened on day {n}.")
     for name in "tatoeba-manythings parsinlu-qqp-dev parsinlu-mizan-dev ntrex tico19".split():
         files[f"parallel-en-fa/{name}.tsv"] = table("eng pes", mark="\t", count=20)
+    files["questions/cisi.tsv"] = "id\tquestion\n" + "".join(f"d{n}\tWhat of day {n}?\n" for n in range(60))
     files["tatoeba/eng-pes.tsv"] = table("eng pes", mark="\t")
     for seed, code in enumerate(("de", "zh")):
         for side in (code, "en"):

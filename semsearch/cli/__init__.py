@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from semsearch.cli import indexing, mining, searching, serving, training
+from semsearch.cli import adapting, indexing, mining, searching, serving, training
 from semsearch.cli.output import Notices, printable
 from semsearch.errors import SemsearchError, first_line
 
@@ -22,6 +22,8 @@ app.command()(indexing.index)
 app.command()(searching.query)
 app.command()(indexing.remove)
 app.command()(indexing.info)
+app.command()(adapting.adapt)
+app.command()(adapting.questions)
 app.command()(training.train)
 app.command("eval")(training.evaluate)
 app.command()(mining.paraphrases)

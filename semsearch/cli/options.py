@@ -16,6 +16,8 @@ DEFAULT_INDEX = Path("indexes/default")
 IndexOption = Annotated[Path, Option("--index", envvar="SEMSEARCH_INDEX", metavar="PATH", help="The index folder.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON Lines, and nothing else, on stdout.")]
 ModeOption = Annotated[Mode, Option(help="Rank by meaning (dense), by words (keyword), or by both (hybrid).")]
+RerankOption = Annotated[bool, Option("--rerank", help="Reorder the best hits with a cross-encoder.")]
+RerankerOption = Annotated[str | None, Option(metavar="MODEL", help="Rerank with this cross-encoder.")]
 
 _Group = dict[str, tuple[Any, Any]]
 """Options by name, each with its type and its default."""

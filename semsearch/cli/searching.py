@@ -7,7 +7,16 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import semsearch
-from semsearch.cli.options import DEFAULT_INDEX, LOADING, IndexOption, JsonOption, ModeOption, with_options
+from semsearch.cli.options import (
+    DEFAULT_INDEX,
+    LOADING,
+    IndexOption,
+    JsonOption,
+    ModeOption,
+    RerankerOption,
+    RerankOption,
+    with_options,
+)
 from semsearch.cli.output import notice, print_json, printable
 
 _INDENT = "   "
@@ -26,8 +35,8 @@ def query(
     ] = None,
     per_document: Annotated[int, Option(min=0, help="The most hits from one document; 0 for no cap.")] = 1,
     min_similarity: Annotated[float | None, Option(min=-1, max=1, help="Drop hits with a lower cosine.")] = None,
-    rerank: Annotated[bool, Option("--rerank", help="Reorder the best hits with a cross-encoder.")] = False,
-    reranker: Annotated[str | None, Option(metavar="MODEL", help="Rerank with this cross-encoder.")] = None,
+    rerank: RerankOption = False,
+    reranker: RerankerOption = None,
     queries: Annotated[
         str | None, Option(metavar="FILE", help="A file with one query a line, or a table with id and text.")
     ] = None,
@@ -72,6 +81,8 @@ def _print_hits(hits: Sequence["semsearch.Hit"], query: str, title: str | None =
         console.print(Text(_on_one_line(title), "bold underline"), soft_wrap=True)
     if not hits:
         notice("No hits.")
+    elif all(hit.weak for hit in hits):
+        notice("Nothing seems to be about this. These are only the closest passages.")
     for rank, hit in enumerate(hits, 1):
         place = f":{hit.line}" if hit.line else f", page {hit.page}" if hit.page else ""
         header = Text.assemble(f"{rank}. ", (_on_one_line(hit.id) + place, "bold cyan"))

@@ -3,13 +3,22 @@
 import logging
 import os
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Context, Exit, Option
 
 import semsearch
 from semsearch.choices import Distance, Loss, Mix, Pooling, TrainingPrecision
-from semsearch.cli.options import EXAMPLE_COLUMNS, LOADING, JsonOption, ModeOption, with_options
+from semsearch.cli.options import (
+    EXAMPLE_COLUMNS,
+    LOADING,
+    JsonOption,
+    ModeOption,
+    RerankerOption,
+    RerankOption,
+    with_options,
+)
 from semsearch.cli.output import print_columns, print_json, printable
 
 REJECTED = 3
@@ -79,11 +88,15 @@ def train(
             raise Exit(REJECTED)
 
 
-def _print_verdict(result: "semsearch.Training") -> None:
+def print_comparison(result: "semsearch.Training | semsearch.Adaptation") -> None:
     from semsearch.training import Comparison, comparison_table
 
     mean = Comparison("mean", result.metric, result.before, result.after, result.interval)
     print_columns(comparison_table(result.results, mean))
+
+
+def _print_verdict(result: "semsearch.Training") -> None:
+    print_comparison(result)
     if not result.saved:
         print(printable(f"No better model: {result.reason}. The attempt is in {result.path}."))
         return
@@ -100,12 +113,19 @@ def evaluate(
         list[str] | None, Option("--model", metavar="MODEL", help="A Hugging Face name or a folder. Repeatable.")
     ] = None,
     split: Annotated[str, Option(help="Which split of a folder to measure.")] = "test",
+    index: Annotated[
+        Path | None, Option(metavar="PATH", help="Ask this index. DATA is then BEIR's, question and id, or marks.")
+    ] = None,
     mode: ModeOption = "hybrid",
+    rerank: RerankOption = False,
+    reranker: RerankerOption = None,
     json: JsonOption = False,
     **options: Any,
 ) -> None:
-    """Measure models on labelled data."""
-    results = semsearch.evaluate(*data, model=model or (), split=split, mode=mode, **options)
+    """Measure models, or an index, on labelled data."""
+    results = semsearch.evaluate(
+        *data, model=model or (), index=index, split=split, mode=mode, rerank=reranker or rerank, **options
+    )
     if json:
         for result in results:
             print_json({"data": result.data, "model": result.model, **result.metrics})

@@ -3,13 +3,14 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import compress, pairwise
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from semsearch.choices import Role
-from semsearch.encoding.probes import UNRELATED_SENTENCES
+from semsearch.encoding.probes import LONE_WORDS, UNRELATED_SENTENCES
 from semsearch.encoding.tokens import ID_BYTES, Tokenizer, Tokens
 from semsearch.errors import SemsearchError
 from semsearch.progress import progress_bar
@@ -38,6 +39,16 @@ def in_order(outputs: Outputs) -> np.ndarray:
 
 class NotFiniteError(SemsearchError):
     """A model's numbers have overflowed."""
+
+
+class Background(NamedTuple):
+    """What a model's vectors share, whatever their texts are about."""
+
+    spread: float
+    shortness: np.ndarray
+    """The direction of single words. Any two very short texts are close because both lie along it."""
+    usual_shortness: float
+    """How far a whole sentence lies along it."""
 
 
 class BaseEncoder(ABC):
@@ -87,6 +98,13 @@ class BaseEncoder(ABC):
             starts = np.cumsum([0, *map(len, parts.values())])[:-1]
             vectors[list(parts)] = unit_rows(np.add.reduceat(weighted, starts))
         return vectors
+
+    @cached_property
+    def background(self) -> Background:
+        vectors = self.encode([*LONE_WORDS, *UNRELATED_SENTENCES], "document", progress=False)
+        words, sentences = np.split(vectors, [len(LONE_WORDS)])
+        [shortness] = unit_rows(words.mean(axis=0, keepdims=True))
+        return Background(_spread(sentences), shortness, float(np.mean(sentences @ shortness)))
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         """Count each text's own tokens, without the prompt and the special tokens."""
@@ -160,5 +178,8 @@ def measure_spread(encoder: BaseEncoder, role: Role = "text") -> float:
     Unrelated sentences score 0.02 under some models and 0.74 under others, so thresholds and margins are given as
     shares of the spread.
     """
-    vectors = encoder.encode(UNRELATED_SENTENCES, role, exact=True, progress=False)
+    return _spread(encoder.encode(UNRELATED_SENTENCES, role, exact=True, progress=False))
+
+
+def _spread(vectors: np.ndarray) -> float:
     return float(1 - np.mean((vectors @ vectors.T)[np.triu_indices(len(vectors), 1)]))

@@ -55,6 +55,9 @@ UNRELATED_SENTENCES = [
 ]
 
 
+LONE_WORDS = "Ladder velvet Tuesday Glacier invoice Kissen otoño ветер 铅笔 orbit Saddle whisper".split()
+
+
 def agree(found: np.ndarray, expected: np.ndarray, precision: str) -> bool:
     """Whether outputs are close enough to the expected ones, relative to how much those differ from each other."""
     spread = np.linalg.norm(expected - expected.mean(axis=0))

@@ -10,7 +10,6 @@ from semsearch.encoding.base import BLOCK_CHARACTERS, in_order
 from semsearch.encoding.models.identity import Model
 from semsearch.encoding.runtimes.choice import Runtimes
 from semsearch.encoding.tokens import Tokens
-from semsearch.errors import SemsearchError
 from semsearch.files import PathLike
 from semsearch.sequences import in_groups
 
@@ -21,8 +20,8 @@ class Reranker:
         self._tokenizer = self._runtimes.tokenizer.backend
         self._room = self._runtimes.prepared.max_tokens - self._tokenizer.num_special_tokens_to_add(is_pair=True)
 
-    def score(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
-        """Return a relevance from 0 to 1 for each query and passage. A long passage scores as its best part."""
+    def logits(self, pairs: Sequence[tuple[str, str]]) -> np.ndarray:
+        """Return the relevance of each passage to its query. A long passage scores as its best part."""
         logits = [np.empty(0)]
         for block in in_groups(pairs, lambda pair: sum(map(len, pair)), BLOCK_CHARACTERS):
             parts = list(self._parts(block))
@@ -30,7 +29,7 @@ class Reranker:
             runtime = self._runtimes.choose(sum(len(text) for _, text in block), exact=False, is_search=False)
             found = in_order(runtime.run([tokens], "query"))[:, -1]
             logits.append(np.maximum.reduceat(found, np.cumsum([0, *map(len, parts[:-1])])))
-        return np.asarray(1 / (1 + np.exp(-np.concatenate(logits))))
+        return np.concatenate(logits)
 
     def whole_logits(self, pairs: Sequence[tuple[str, ...]]) -> np.ndarray:
         """Return each pair's logits, unquantised. Those of a pair that is too long to be read whole are NaN."""
@@ -47,10 +46,8 @@ class Reranker:
             self._tokenizer.encode_batch(side, add_special_tokens=False) for side in zip(*pairs, strict=True)
         )
         for question, answer in zip(questions, answers, strict=True):
-            if len(question) > self._room // 2:
-                raise SemsearchError(
-                    f"A query to rerank may have {self._room // 2} tokens, and this one has {len(question)}. "
-                    "Shorten it, or leave out --rerank."
-                )
+            if len(question) > self._room // 2:  # The first stage has ranked by all of it.
+                start = self._tokenizer.decode(question.ids[: self._room // 3])
+                question = self._tokenizer.encode(start, add_special_tokens=False)
             answer.truncate(self._room - len(question), stride=self._room // 8)
             yield [self._tokenizer.post_process(question, part) for part in (answer, *answer.overflowing)]

@@ -1,3 +1,3 @@
 """Measure models on labelled data."""
 
-from semsearch.evaluation.metrics import Measurement, mean_score, measure
+from semsearch.evaluation.metrics import Measurement, mean_score, measure, measure_rankings

@@ -3,18 +3,32 @@
 import os
 import tempfile
 from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from semsearch.choices import SEARCH_MODEL, Device, Mode, Precision
 from semsearch.encoding import Encoder
+from semsearch.errors import SemsearchError
 from semsearch.evaluation.metrics import RANKING_DEPTH, measure, ranking_metrics
 from semsearch.files import PathLike
-from semsearch.index import Index, marked_model
-from semsearch.sources import ColumnHints, Data, Retrieval, default_model, open_data, text_key
+from semsearch.index import Index, marked_model, opened
+from semsearch.sources import (
+    ColumnHints,
+    Data,
+    Retrieval,
+    answers_by_question,
+    default_model,
+    flatten_paths,
+    is_beir,
+    open_data,
+    read_questions,
+    text_key,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -27,8 +41,10 @@ class Evaluation:
 def evaluate(
     *data: Data,
     model: PathLike | Sequence[PathLike] = (),
+    index: Index | PathLike | None = None,
     split: str = "test",
     mode: Mode = "hybrid",
+    rerank: bool | str = False,
     device: Device = "auto",
     precision: Precision = "auto",
     trust_remote_code: bool = False,
@@ -36,11 +52,19 @@ def evaluate(
 ) -> list[Evaluation]:
     """Return one result for each data set and model. A BEIR corpus goes through a temporary index.
 
+    With an `index`, that is searched instead, and other models are tried on a copy of its text. The data is then a BEIR
+    folder, a table of `question` and `id`, or a marks file.
+
     `columns` are `anchor`, `positive`, `negative`, `score`, `label` and `positive_label`.
     """
-    sets = [(each.name, each.read(split)) for each in open_data(data, ColumnHints(**columns))]
     models = [os.fspath(name) for name in ([model] if isinstance(model, str | os.PathLike) else model)]
     loading: dict[str, Any] = {"device": device, "precision": precision, "trust_remote_code": trust_remote_code}
+    if index is not None:
+        with opened(index, **loading) as own:
+            return _evaluate_index(own, flatten_paths(data), models, split, mode, rerank)
+    sets = [(each.name, each.read(split)) for each in open_data(data, ColumnHints(**columns))]
+    if rerank and not all(isinstance(examples, Retrieval) for _, examples in sets):
+        raise SemsearchError("--rerank is measured on a search. Give a BEIR folder, or an --index.")
     encoder = lru_cache(maxsize=2)(partial(Encoder, **loading))
     results = []
     for name, examples in sets:
@@ -48,18 +72,43 @@ def evaluate(
         for each in models or [usual]:
             marked = None if models else marked_model([name])
             if isinstance(examples, Retrieval):
-                with tempfile.TemporaryDirectory() as folder, Index.create(folder, each, **loading) as index:
-                    index.sync(examples.corpus)
-                    metrics = retrieval_metrics(index, examples, mode)
+                with tempfile.TemporaryDirectory() as folder, Index.create(folder, each, **loading) as own:
+                    own.sync(examples.corpus)
+                    metrics = retrieval_metrics(own, examples, mode, rerank)
             else:
                 metrics = measure(encoder(marked or each), examples).metrics
             results.append(Evaluation(name, marked.name if marked else each, metrics))
     return results
 
 
-def retrieval_metrics(index: Index, data: Retrieval, mode: Mode) -> dict[str, float]:
+def _evaluate_index(
+    index: Index, data: list[Data], models: list[str], split: str, mode: Mode, rerank: bool | str
+) -> list[Evaluation]:
+    sets, results = [_judged(index, each, split) for each in data], list[Evaluation]()
+    for model in [None, *dict.fromkeys(models)]:
+        with index.trial(model) if model else nullcontext(index) as tried:
+            if not model or tried is not index:
+                name = model or index.info().model or "none"
+                results += (Evaluation(own.name, name, retrieval_metrics(tried, own, mode, rerank)) for own in sets)
+    return results
+
+
+def _judged(index: Index, data: Data, split: str) -> Retrieval:
+    name = os.fspath(data) if isinstance(data, str | os.PathLike) else "data"
+    if isinstance(data, str | os.PathLike) and is_beir(Path(data).expanduser()):
+        found = open_data([data], ColumnHints())[0].read(split)
+        assert isinstance(found, Retrieval)
+        ids = [id for grades in found.grades.values() for id in grades]
+        if not any(map(index.get, ids)):
+            raise SemsearchError(f"The index has none of the documents that {name} names, such as {ids[0]!r}.")
+        return replace(found, name=name)
+    grades = answers_by_question(read_questions(data, index.get))
+    return Retrieval(name, index.path, {text: text for text in grades}, grades)
+
+
+def retrieval_metrics(index: Index, data: Retrieval, mode: Mode, rerank: bool | str = False) -> dict[str, float]:
     """Return the mean of each metric over the queries, for an index that holds the corpus."""
-    scores, results = [], index.search_many(list(data.queries.values()), RANKING_DEPTH + 1, mode=mode)
+    scores, results = [], index.search_many(list(data.queries.values()), RANKING_DEPTH + 1, mode=mode, rerank=rerank)
     for (id, query), hits in zip(data.queries.items(), results, strict=True):
         # As in BEIR, a query does not find itself. Many sets number both from 1, so the id alone does not show it.
         is_in_corpus = id not in data.grades[id] and (own := index.get(id)) and text_key(query) in text_key(own.text)

@@ -111,8 +111,20 @@ def _retrieval(embed: Embed, data: Examples) -> Measurement:
         cosines[list(grades)] -= _TIE
         scores.append(ranking_metrics(np.argsort(-cosines)[:RANKING_DEPTH].tolist(), grades)["ndcg@10"])
         margins.append(_margin(cosines, grades))
-    chance = sum(1 / np.log2(rank + 1) for rank in range(1, min(10, len(data.corpus)) + 1)) / len(data.corpus)
-    return _averaged({}, "ndcg@10", scores, margins, chance)
+    return _averaged({}, "ndcg@10", scores, margins, _chance_ndcg(len(data.corpus)))
+
+
+def measure_rankings(
+    rankings: Sequence[Sequence[str]], grades: Sequence[Mapping[str, float]], documents: int
+) -> Measurement:
+    """Measure the results of a search among so many documents. Average precision serves as their separation."""
+    found = list(map(ranking_metrics, rankings, grades))
+    scores, precisions = ([each[name] for each in found] for name in ("ndcg@10", "map"))
+    return _averaged({}, "ndcg@10", scores, precisions, _chance_ndcg(documents))
+
+
+def _chance_ndcg(documents: int) -> float:
+    return _discounted([1] * min(10, documents)) / documents
 
 
 def _searches(embed: Embed, data: Examples, candidates: list[str]) -> Iterator[tuple[np.ndarray, dict[int, float]]]:

@@ -1,12 +1,15 @@
 """The front door: `Index` hands each call to `write`, `sync` or `search`."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from semsearch.choices import Device, Mode, Precision
 from semsearch.devices import Hardware
 from semsearch.document import Document
+from semsearch.encoding import Model
 from semsearch.files import PathLike
 from semsearch.index import store
 from semsearch.index.conditions import Paths, Where, parse_filter
@@ -15,13 +18,13 @@ from semsearch.index.models import ModelLoader
 from semsearch.index.search.hits import Hit
 from semsearch.index.search.request import Selection
 from semsearch.index.search.searcher import Searcher
-from semsearch.index.store import Database
+from semsearch.index.store import Database, IndexedPassage
 from semsearch.index.sync.plan import run_sync
 from semsearch.index.sync.source_sync import SyncReport
 from semsearch.index.sync.sources import SyncRequest
 from semsearch.index.sync.watch import watch_sources
 from semsearch.index.write.direct import add_documents, remove_documents
-from semsearch.index.write.upkeep import check_index, create_index, upgrade_index
+from semsearch.index.write.upkeep import check_index, create_index, switch_model, upgrade_index
 from semsearch.index.write.writer import writing
 
 
@@ -128,10 +131,11 @@ class Index:
         per_document: int = 1,
         min_similarity: float | None = None,
         rerank: bool | str = False,
+        keyword_weight: float | None = None,
     ) -> list[Hit]:
         """Return the best passages, best first. The options are those of `search_many`."""
         texts, vectors = None if text is None else [text], None if vector is None else [vector]
-        selection = Selection(k, per_document, parse_filter(where, path), min_similarity)
+        selection = Selection(k, per_document, parse_filter(where, path), min_similarity, keyword_weight)
         return self._searcher.search(texts, vectors, mode, selection, rerank)[0]
 
     def search_many(
@@ -146,14 +150,16 @@ class Index:
         per_document: int = 1,
         min_similarity: float | None = None,
         rerank: bool | str = False,
+        keyword_weight: float | None = None,
     ) -> list[list[Hit]]:
         """Return the hits of each query.
 
         `where` and `path`, one or more globs on ids, apply before the best `k` are taken. `per_document` caps
         the hits from one document, unless it is 0. `rerank` is True, or the name of a cross-encoder.
+        `keyword_weight` is that of words against meaning, whose weight is 1; by default it suits the model.
         An index without a model takes `vectors`, texts or both, and uses what it is given.
         """
-        selection = Selection(k, per_document, parse_filter(where, path), min_similarity)
+        selection = Selection(k, per_document, parse_filter(where, path), min_similarity, keyword_weight)
         return self._searcher.search(texts, vectors, mode, selection, rerank)
 
     def similar(
@@ -185,6 +191,31 @@ class Index:
         """Return every document, each with one vector."""
         return read_contents(self._database)
 
+    def passages(self, where: Where | None = None) -> Iterator[IndexedPassage]:
+        """Yield every passage that passes a filter, with its vector, in the order in which they were indexed."""
+        return self._searcher.passages(parse_filter(where))
+
+    def change_model(self, model: PathLike | Model) -> None:
+        """Embed the stored text with another model, and read no source. The old vectors answer until it is done."""
+        switch_model(self._database, self._models, model)
+
+    @contextmanager
+    def trial(self, model: PathLike) -> Iterator["Index"]:
+        """Yield a temporary copy of this index under another model, or if the model is its own, the index itself."""
+        if self._models.is_bound(self._database.state(), model):
+            yield self
+            return
+        with TemporaryDirectory() as folder:
+            self._database.copy_to(Path(folder))
+            with Index(Path(folder), self._models.in_folder(Path(folder))) as copy:
+                copy.change_model(model)
+                yield copy
+
+    @property
+    def model(self) -> Model | None:
+        """None if the index holds vectors made elsewhere."""
+        return self._database.state().bound_model(self.path)
+
     def info(self) -> Info:
         return read_info(self._database, self._models.hardware.device_for(bulk=True))
 
@@ -204,3 +235,8 @@ class Index:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def opened(index: Index | PathLike, **loading: Any) -> AbstractContextManager[Index]:
+    """Open a path for the length of a `with` block. An `Index` is left open."""
+    return nullcontext(index) if isinstance(index, Index) else Index.open(index, **loading)

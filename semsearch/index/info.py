@@ -28,6 +28,8 @@ class Info:
     model: str | None
     revision: str | None
     dimension: int
+    keyword_weight: float
+    """That of keywords in hybrid search, against 1 for meaning."""
     approximate: bool
     recall: float
     """The share of the ten closest passages that a dense search found for test queries, when last tuned."""
@@ -54,6 +56,7 @@ def read_info(database: Database, device: str) -> Info:
         model=state.model,
         revision=state.revision,
         dimension=state.dimension,
+        keyword_weight=state.keyword_weight,
         approximate=bool(state.vector_files and state.vector_files.tuning),
         recall=state.vector_files.recall if state.vector_files else 1.0,
         device=device,

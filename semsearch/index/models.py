@@ -41,9 +41,13 @@ class ModelLoader:
             return
         from semsearch.encoding.dask_cluster import DaskCluster
 
-        loader = ModelLoader(self._folder, self.hardware, self._trust_remote_code)
+        loader = self.in_folder(self._folder)
         with closing(DaskCluster(scheduler)) as loader._cluster:
             yield loader
+
+    def in_folder(self, folder: Path) -> "ModelLoader":
+        """Return a new loader with the same settings."""
+        return ModelLoader(folder, self.hardware, self._trust_remote_code)
 
     def resolve(self, name: PathLike) -> Model:
         return without_pickles(Model.resolve(name), self._trust_remote_code)
@@ -89,6 +93,7 @@ def bind_model(state: State, encoder: Encoder, folder: Path) -> None:
     model = encoder.model
     state.model, state.fingerprint, state.revision = model.name, model.fingerprint, model.revision
     state.dimension, state.chunker_version, state.model_folder = encoder.dimension, CHUNKER_VERSION, None
+    state.keyword_weight = model.keyword_weight()
     if model.folder:
         _copy_in(model, state, folder)
 

@@ -51,7 +51,7 @@ def create_server(index: Index) -> MCPServer:
         ] = None,
         per_document: Annotated[int, Field(ge=0, description="The most hits from one document; 0 for no cap.")] = 1,
     ) -> SearchResult:
-        """Find the passages that best answer a query, best first. Some come back even if none is a good answer."""
+        """Find the passages that best answer a query, best first. If all are weak, the index likely has no answer."""
         with _told_to_the_assistant():
             index.check_fields(where)
             return SearchResult(index.search(query, k, mode=mode, where=where, path=path, per_document=per_document))

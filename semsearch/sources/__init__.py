@@ -4,7 +4,8 @@ from semsearch.sources.folder import File, FolderFiles, list_folder, read_files
 from semsearch.sources.formats import Part, is_code, is_marked_up, may_have_rows, read_parts, reader_version
 from semsearch.sources.labelled.columns import ColumnHints, ColumnsError
 from semsearch.sources.labelled.examples import Example, Examples, Shape, default_model, text_key
-from semsearch.sources.labelled.splits import Retrieval, flatten_paths, open_data
+from semsearch.sources.labelled.judged import NoQuestionsError, Question, answers_by_question, read_questions
+from semsearch.sources.labelled.splits import Retrieval, flatten_paths, is_beir, open_data
 from semsearch.sources.limits import TEXT_BYTES
 from semsearch.sources.opening import read_text
 from semsearch.sources.tables.grid import column_key

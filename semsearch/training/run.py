@@ -8,7 +8,6 @@ from dataclasses import asdict, astuple, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
 
 from semsearch.choices import Device
@@ -19,7 +18,7 @@ from semsearch.evaluation import Measurement, mean_score, measure
 from semsearch.sources import Examples
 from semsearch.training.data.sets import schedule
 from semsearch.training.fit import defaults, loop
-from semsearch.training.fit.learner import Learner, WordShifts
+from semsearch.training.fit.learner import Learner, trainable
 from semsearch.training.fit.loop import Tracker
 from semsearch.training.fit.losses import BatchLoss, choose_losses, refuse_unreachable_margin
 from semsearch.training.fit.negatives import Positives, with_hard_negatives
@@ -109,7 +108,7 @@ class Run:
 
         if self._args.world_size > 1:
             torch.distributed.barrier()  # The first process has made the work folder ready by now.
-        groups, shifts = _trainable(learner, sets, settings)
+        groups, shifts = trainable(learner, sets, settings)
         weights = [weight for group in groups for weight in group["params"]]
         learner.model.train(settings.dropout)
         gpu_steps = len(batches) // self._args.world_size if self._args.device.type == "cuda" else None
@@ -117,7 +116,7 @@ class Run:
         with closing(Tracker(weights, measure_all, times, folders.work)) as tracker:
             if checkpoint := folders.checkpoint():
                 log.info("Resuming from %s.", checkpoint)
-            callbacks = [tracker] if self._is_first else []
+            callbacks = [*([tracker] if self._is_first else []), loop.Checkpoints()]
             losses = loop.fit(self._args, groups, loss_of_batch, len(batches), callbacks, checkpoint)
         if not self._is_first:
             return None
@@ -155,25 +154,6 @@ class Run:
         for row in (row for data in (*self._sets, *self._judges) for row in data.rows):
             digest.update(repr(row).encode())
         return digest.hexdigest()
-
-
-def _trainable(
-    learner: Learner, sets: Sequence[Examples], settings: Settings
-) -> tuple[list[dict[str, Any]], WordShifts | None]:
-    """Return the optimiser's groups of weights. Biases, norms and word embeddings do not decay."""
-    shifts = None
-    if (table := learner.word_embeddings) is not None:
-        table.requires_grad_(False)
-        if settings.embedding_lr:
-            ids = learner.tokenise({each for data in sets for each in data.inputs()})
-            shifts = WordShifts(table, np.flatnonzero(np.bincount(np.frombuffer(b"".join(ids), np.int32))).tolist())
-    weights = [weight for weight in learner.model.parameters() if weight.requires_grad]
-    groups = [
-        {"params": [w for w in weights if w.ndim > 1], "lr": settings.lr, "weight_decay": settings.weight_decay},
-        {"params": [w for w in weights if w.ndim <= 1], "lr": settings.lr, "weight_decay": 0},
-        {"params": [shifts.weight] if shifts else [], "lr": settings.embedding_lr, "weight_decay": 0},
-    ]
-    return groups, shifts
 
 
 def _report_long_texts(sets: Sequence[Examples], learner: Learner, limit: int) -> None:

@@ -149,11 +149,11 @@ def test_the_reranker_agrees_with_sentence_transformers_and_reads_to_the_end(dev
     passages = [NOTES["owl"], "Hawks hunt by day.", NOTES["tax"]]
     expected = CrossEncoder(str(Model.resolve(name).files())).predict([(query, text) for text in passages])
     reranker = Reranker(name, Hardware(device))
-    scores = reranker.score([(query, text) for text in passages])
-    assert np.log(scores / (1 - scores)) == pytest.approx(expected, abs=0.5)
+    assert reranker.logits([(query, text) for text in passages]) == pytest.approx(expected, abs=0.5)
     long = " ".join(filler(60))
-    with_answer, without = reranker.score([(query, f"{long} {NOTES['owl']}"), (query, long)])
-    assert with_answer > 10 * without
+    with_answer, without = reranker.logits([(query, f"{long} {NOTES['owl']}"), (query, long)])
+    assert with_answer > without + 3
+    assert reranker.logits([(f"{query} " * 200, text) for text in passages]).argmax() == 0
 
 
 @pytest.mark.parametrize("size", [1, 200])

@@ -17,6 +17,10 @@ _KNOWN_PROMPTS = {
     r"\bbge-(small|base|large)-en": {"query": _BGE_QUERY},
     r"\bbge-(small|base|large)-zh": {"query": "为这个句子生成表示以用于检索相关文章："},
 }
+KEYWORD_WEIGHT = 1.2
+"""The weight of keywords in hybrid search, against 1 for meaning. A model that ranks better by itself wants less."""
+_MEASURED_WEIGHTS = {"ibm-granite/granite-embedding-small-english-r2": 0.6}
+SEARCH_SETTINGS = "semsearch.json"
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +84,14 @@ class Model:
             copy = target / path.relative_to(source)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(path, copy)
+
+    def keyword_weight(self) -> float:
+        if not (self.folder and (path := self.folder / SEARCH_SETTINGS).exists()):
+            return _MEASURED_WEIGHTS.get(self.name, KEYWORD_WEIGHT)
+        try:
+            return min(100.0, max(0.0, float(json.loads(path.read_bytes())["keyword_weight"])))
+        except (ValueError, LookupError, TypeError) as error:
+            raise SemsearchError(f'{path} must hold a number, as in {{"keyword_weight": 0.8}}.') from error
 
     @property
     def is_pickled(self) -> bool:

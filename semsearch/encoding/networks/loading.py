@@ -49,6 +49,18 @@ def load_reranker(name: str, folder: Path, trust_remote_code: bool) -> tuple[Any
     return model.eval(), tokenizer
 
 
+def load_generator(name: str, folder: Path, trust_remote_code: bool) -> tuple[Any, Any]:
+    """Load a language model, in the precision in which it was saved, and its tokenizer."""
+    with _loading(name, folder, trust_remote_code):
+        config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trust_remote_code)
+        kind = transformers.AutoModelForSeq2SeqLM if config.is_encoder_decoder else transformers.AutoModelForCausalLM
+        model = kind.from_pretrained(folder, trust_remote_code=trust_remote_code, dtype="auto")
+        tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=trust_remote_code)
+    if not (config.is_encoder_decoder or tokenizer.chat_template):
+        raise SemsearchError(f"{name} does not follow instructions: it has no chat template. Name an instruct model.")
+    return model.eval(), tokenizer
+
+
 def token_limit(model: SentenceTransformer) -> int:
     return int(min(model.max_seq_length or _MAX_TOKENS, _MAX_TOKENS))
 

@@ -33,7 +33,9 @@ from semsearch.text import (
 
 _RARE = 3  # A code in no more passages than this is taken to name them.
 _FEW_DELETED = 200
-_LABEL_WEIGHT, _DEFINITION_WEIGHT = 0.5, 4
+_WORD_FIELDS = {"terms": 1, "labels": 0.5}  # With their weights.
+_DEFINITION_WEIGHT = 4
+_FULL_MATCH_WORDS = 4
 _SCHEMA = (
     tantivy.SchemaBuilder()
     .add_integer_field("number", indexed=True, fast=True)
@@ -62,6 +64,19 @@ class KeywordView:
         """Return the BM25 scores of those among some passages that match at all."""
         return self._run(_among(self._any_term(text), numbers), len(numbers) + 1)
 
+    def match_shares(self, text: str, numbers: list[int]) -> dict[int, float]:
+        """Return some passages' BM25 scores, as shares of that of an average passage with each word once.
+
+        A long query is never matched whole, so a few rare words also make a full match.
+        """
+        words, total = query_words(text, self._languages), self._searcher.num_docs
+        counts = (
+            max(self._searcher.doc_freq(field, term) for field in _WORD_FIELDS for term in own.terms) for own in words
+        )
+        full = sum(word.weight * _rarity(count, total) for word, count in zip(words, counts, strict=True))
+        full = min(full, _FULL_MATCH_WORDS * _rarity(1, total))
+        return {number: score / full if full else 1 for number, score in self.scores(text, numbers).items()}
+
     def has_all_terms(self, text: str, allowed: FilterMask | None) -> bool:
         """Whether some one passage holds every word of a query."""
         words = [[_term("terms", term) for term in own.terms] for own in query_words(text, self._languages)]
@@ -70,7 +85,7 @@ class KeywordView:
     def coverage(self, text: str) -> float:
         """Return the share of a query's words that occur in the index at all."""
         known = [
-            any(self._searcher.doc_freq(field, term) for field in ("terms", "labels") for term in word.terms)
+            any(self._searcher.doc_freq(field, term) for field in _WORD_FIELDS for term in word.terms)
             for word in query_words(text, self._languages)
         ]
         return sum(known) / len(known) if known else 1
@@ -86,7 +101,7 @@ class KeywordView:
         if not (words := query_words(text, self._languages)):
             return _any(_term("symbols", symbol) for symbol in sorted(symbols(text)))
         weights: dict[tuple[str, str], float] = defaultdict(float)
-        for (field, weight), word in product((("terms", 1), ("labels", _LABEL_WEIGHT)), words):
+        for (field, weight), word in product(_WORD_FIELDS.items(), words):
             for term, share in self._shares(field, word.terms).items():
                 weights[field, term] += weight * word.weight * share
         if name := definition_term(text):
@@ -102,8 +117,7 @@ class KeywordView:
         counts = {term: count for term in terms if (count := self._searcher.doc_freq(field, term))}
         if len(counts) < 2:
             return dict.fromkeys(counts, 1)
-        total = max(self._searcher.num_docs, *counts.values())
-        rarity = {term: math.log((total + 1) / (count + 0.5)) for term, count in counts.items()}
+        rarity = {term: _rarity(count, self._searcher.num_docs) for term, count in counts.items()}
         spellings = Counter(term.rpartition(":")[0] for term in counts)
         return {term: min(rarity.values()) / own / spellings[term.rpartition(":")[0]] for term, own in rarity.items()}
 
@@ -121,6 +135,11 @@ class KeywordView:
         hits = self._searcher.search(query, min(count, self._searcher.num_docs + 1), count=False).hits
         numbers = self._searcher.fast_field_values("number", [address for _, address in hits])
         return {int(number or 0): score for number, (score, _) in zip(numbers, hits, strict=True)}
+
+
+def _rarity(count: int, total: int) -> float:
+    """BM25's inverse document frequency. The count may include deleted passages."""
+    return math.log((max(total, count) + 1) / (count + 0.5))
 
 
 def _term(field: str, term: str, weight: float = 1) -> Query:

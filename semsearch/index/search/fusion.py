@@ -7,15 +7,16 @@ from typing import Any
 
 import numpy as np
 
+from semsearch.encoding import Background
 from semsearch.index.search.candidates import EQUAL_SCORES, HYBRID_DEPTH, Pool, SideScores
 from semsearch.index.search.hits import SCORE_DIGITS
+from semsearch.text import query_words
+from semsearch.vectors import unit_rows
 
-_KEYWORD_WEIGHT = 1.2
-_CODE_BONUS = 1 + _KEYWORD_WEIGHT  # Enough to put a passage that holds the query's codes above all others.
 _LEADERS, _NEIGHBOURS, _LIFT = 30, 3, 0.5
 
 
-def fuse(pool: Pool) -> tuple[np.ndarray, float]:
+def fuse(pool: Pool, keyword_weight: float) -> tuple[np.ndarray, float]:
     """Return the score of each passage in the pool, and the highest that a passage outside it could have."""
     dense_scale = _scaling(pool.dense)
     keyword_scale = _scaling(pool.keyword, floor_if_few=0 if pool.keyword.bound == -math.inf else None)
@@ -24,8 +25,8 @@ def fuse(pool: Pool) -> tuple[np.ndarray, float]:
         dense, keyword = dense_scale(cosines), np.maximum(0, keyword_scale(bm25))
         dense = np.maximum(dense, dense / 100)  # Below zero they keep their order, but cannot outweigh a keyword match.
         keyword = np.where(is_foreign, np.maximum(keyword, dense), keyword)  # Its dense score stands in.
-        total = dense + _KEYWORD_WEIGHT * pool.coverage * keyword + _CODE_BONUS * code_shares
-        return np.asarray(total / (1 + _KEYWORD_WEIGHT))
+        total = (dense + keyword_weight * pool.coverage * keyword) / (1 + keyword_weight)
+        return np.asarray(total + code_shares)  # This puts a passage that holds the query's codes above all others.
 
     scores = combined(pool.cosines, pool.bm25, pool.is_foreign, pool.code_shares).round(SCORE_DIGITS)
     if len(scores) >= HYBRID_DEPTH:  # Among fewer, a passage's nearest neighbours need not resemble it.
@@ -34,6 +35,13 @@ def fuse(pool: Pool) -> tuple[np.ndarray, float]:
     if pool.dense.bound == -math.inf:
         return scores, -math.inf
     return scores, float(combined(pool.dense.bound, max(0, pool.keyword.bound)))
+
+
+def without_shortness(text: str, vector: np.ndarray, model: Background) -> np.ndarray:
+    """Return the vector to rank by. That of a word or two would otherwise be closest to any passage of one word."""
+    if len(text.split(maxsplit=2)) > 2 or len(query_words(text)) > 3:  # Some scripts have no spaces.
+        return vector
+    return unit_rows((vector - (vector @ model.shortness) * model.shortness)[None])[0]  # type: ignore[no-any-return]
 
 
 def _scaling(side: SideScores, floor_if_few: float | None = None) -> Callable[[Any], Any]:

@@ -43,6 +43,8 @@ class Hit:
     """`start` and `end` are character offsets into the document's stored text."""
     end: int
     metadata: dict[str, Any]
+    weak: bool = False
+    """Whether nothing suggests that it is about the query. It is then only the closest that there is."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,6 +56,7 @@ class Limits:
     min_similarity: float | None
     allowed: FilterMask | None
     """The passages that pass the filters. None if there are no filters."""
+    keyword_weight: float
     left_out: Collection[int] = ()
 
 
@@ -127,11 +130,11 @@ class PassageCache:
             yield from part if len(set(scores[start:end])) == end - start else sorted(part, key=by_rank)
             start = end
 
-    def hits(self, candidates: Iterable[ScoredPassage]) -> list[Hit]:
+    def hits(self, candidates: Iterable[ScoredPassage], weak: Collection[int]) -> list[Hit]:
         return [
             Hit(
                 p.id, score, similarity, self.text(p), p.path, p.line, p.page, p.heading, p.start, p.end,
-                {} if p.metadata == "{}" else json.loads(p.metadata),
+                {} if p.metadata == "{}" else json.loads(p.metadata), p.number in weak,
             )
             for score, similarity, p in candidates
         ]  # fmt: skip

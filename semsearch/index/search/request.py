@@ -31,10 +31,13 @@ class Selection:
     per_document: int
     filter: Filter | None
     min_similarity: float | None = None
+    keyword_weight: float | None = None
 
     def __post_init__(self) -> None:
         if self.k < 0 or self.per_document < 0:
             raise SemsearchError("k and per_document cannot be negative.")
+        if not 0 <= (self.keyword_weight or 0) <= 100:
+            raise SemsearchError(f"The keyword weight must be from 0 to 100, not {self.keyword_weight}.")
         if self.k > MOST_HITS:
             raise SemsearchError(f"k is {self.k:,}; the limit is {MOST_HITS:,}. Ask for fewer hits.")
 

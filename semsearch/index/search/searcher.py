@@ -1,15 +1,15 @@
 """Answer a batch of queries from one snapshot. One query is a batch of one."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from semsearch.choices import RERANK_MODEL, Mode
+from semsearch.encoding import Background
 from semsearch.errors import NoDocumentError
 from semsearch.index import store
 from semsearch.index.conditions import Filter
@@ -21,29 +21,34 @@ from semsearch.index.search.candidates import (
     keyword_candidates,
     pool_candidates,
 )
-from semsearch.index.search.fusion import fuse
-from semsearch.index.search.hits import (
-    SCORE_DIGITS,
-    Hit,
-    Limits,
-    PassageCache,
-    Ranking,
-    ScoredPassage,
-    by_rank,
-    choose_hits,
-)
+from semsearch.index.search.evidence import weak_passages
+from semsearch.index.search.fusion import fuse, without_shortness
+from semsearch.index.search.hits import SCORE_DIGITS, Hit, Limits, PassageCache, Ranking, ScoredPassage, choose_hits
 from semsearch.index.search.request import Selection, clean_queries, usable_mode
+from semsearch.index.search.reranking import RERANKED, Rerank, reranked
 from semsearch.index.search.snapshots import Snapshot, Snapshots
-from semsearch.index.store import Database
+from semsearch.index.store import Database, IndexedPassage
 from semsearch.index.write.direct import outside_vectors
 from semsearch.index.write.upkeep import repair_index
 from semsearch.processes import rare_collections
-from semsearch.vectors import unit_rows
+from semsearch.vectors import exact_cosines, unit_rows
 
-RERANKED = 30
 _QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE = 2048, 200_000
 
-Rerank = Callable[[Sequence[tuple[str, str]]], np.ndarray]
+
+_PAGE = 1000
+
+
+class _Queries(NamedTuple):
+    texts: Sequence[str]
+    vectors: np.ndarray | None
+    model: Background | None = None
+    """None unless the index's own model made the vectors."""
+
+    def some(self, places: Sequence[int]) -> "_Queries":
+        return _Queries(
+            [self.texts[at] for at in places], None if self.vectors is None else self.vectors[places], self.model
+        )
 
 
 class Searcher:
@@ -59,16 +64,19 @@ class Searcher:
         queries = clean_queries(texts, vectors, needs_text=bool(rerank) or mode == "keyword")
         has_vector = vectors is not None or self._database.state().model is not None
         mode = usable_mode(mode, selection, texts is not None, has_vector)
-        reranker = self._models.reranker(RERANK_MODEL if rerank is True else rerank).score if rerank else None
+        reranker = self._models.reranker(RERANK_MODEL if rerank is True else rerank).logits if rerank else None
 
         def answer(snapshot: Snapshot) -> list[list[Hit]]:
             state, limits = snapshot.state, self._limits(snapshot, selection)
             rows = None if vectors is None else outside_vectors(state, vectors, len(queries))
             if not (selection.k and state.passages):
                 return [[] for _ in queries]
-            if rows is None and mode != "keyword":
-                rows = self._models.encoder(state).encode(queries, "query")
-            return _search(snapshot, queries, rows, limits, reranker)
+            if rows is not None or mode == "keyword":
+                return _search(snapshot, _Queries(queries, None if mode == "keyword" else rows), limits, reranker)
+            encoder = self._models.encoder(state)
+            return _search(
+                snapshot, _Queries(queries, encoder.encode(queries, "query"), encoder.background), limits, reranker
+            )
 
         return self._snapshots.read(answer, vectors=mode != "keyword", keywords=mode != "dense")
 
@@ -84,7 +92,8 @@ class Searcher:
                 own = [max((number for number, at in starts.items() if at <= start), default=min(starts))]
             vector = unit_rows(snapshot.vectors.vectors(own).sum(axis=0, keepdims=True))
             left_out = {*own} if snapshot.state.documents == 1 else {*starts}
-            return _search(snapshot, [""], vector, replace(self._limits(snapshot, selection), left_out=left_out))[0]
+            limits = replace(self._limits(snapshot, selection), left_out=left_out)
+            return _search(snapshot, _Queries([""], vector), limits)[0]
 
         return self._snapshots.read(answer, vectors=True, keywords=False)
 
@@ -92,6 +101,19 @@ class Searcher:
         self.search(["warm"], None, "hybrid", Selection(1, 1, None), rerank=False)
         if (state := self._database.state()).model:  # The search of an empty index has not loaded it.
             self._models.encoder(state).encode(["warm"], "query")
+
+    def passages(self, filter: Filter | None) -> Iterator[IndexedPassage]:
+        """Read a page at a time, so that no transaction stays open between them."""
+
+        def page(after: int, snapshot: Snapshot) -> dict[int, IndexedPassage]:
+            if not (allowed := self._snapshots.allowed(snapshot, filter)):
+                return store.indexed_passages(snapshot.db, store.passages_after(snapshot.db, after, _PAGE))
+            start = allowed.numbers.searchsorted(after, "right")
+            return store.indexed_passages(snapshot.db, allowed.numbers[start : start + _PAGE].tolist())
+
+        found: dict[int, IndexedPassage] = {}
+        while found := self._snapshots.read(partial(page, max(found, default=0)), vectors=False, keywords=False):
+            yield from found.values()
 
     def fields(self) -> dict[str, list[str]]:
         return self._snapshots.read(lambda snapshot: store.field_values(self._snapshots.fields(snapshot)), False, False)
@@ -111,43 +133,39 @@ class Searcher:
         """An index of one document has no cap on the hits from one document."""
         per_document = selection.per_document if snapshot.state.documents > 1 else 0
         allowed = self._snapshots.allowed(snapshot, selection.filter)
-        return Limits(selection.k, per_document, selection.min_similarity, allowed)
+        weight = snapshot.state.keyword_weight if selection.keyword_weight is None else selection.keyword_weight
+        return Limits(selection.k, per_document, selection.min_similarity, allowed, weight)
 
 
 @rare_collections()
-def _search(
-    snapshot: Snapshot, texts: Sequence[str], vectors: np.ndarray | None, limits: Limits, rerank: Rerank | None = None
-) -> list[list[Hit]]:
+def _search(snapshot: Snapshot, queries: _Queries, limits: Limits, rerank: Rerank | None = None) -> list[list[Hit]]:
     """Answer queries from whichever sides the snapshot has: vectors, keywords or both."""
-    wanted = replace(limits, k=max(limits.k, RERANKED)) if rerank else limits
+    (texts, vectors, model), wanted = queries, replace(limits, k=max(limits.k, RERANKED)) if rerank else limits
     wanted = replace(wanted, k=_most_hits(snapshot, wanted))
     depth = max(HYBRID_DEPTH if snapshot.vectors and snapshot.keywords else 0, 2 * wanted.k)
     results: list[list[Hit]] = [[] for _ in texts]
     for asking in _parts(range(len(texts) if wanted.k else 0), depth):
         passages = PassageCache(snapshot.db)
-        best = dict(_best(snapshot, texts, vectors, asking, depth, wanted, passages))
+        best = dict(_best(snapshot, queries, asking, depth, wanted, passages))
         if rerank:
-            scores = iter(rerank([(texts[q], _with_heading(passages, c)) for q in best for c in best[q]]).tolist())
-            for query, own in best.items():
-                scored = ((score, *each[1:]) for score, each in zip(islice(scores, len(own)), own, strict=True))
-                best[query] = choose_hits(sorted(scored, key=by_rank), limits)
+            again = reranked(rerank, [texts[query] for query in best], list(best.values()), passages)
+            best = {query: choose_hits(own, limits) for query, own in zip(best, again, strict=True)}
         for query, own in best.items():
-            results[query] = passages.hits(own)
+            weak = weak_passages(snapshot, texts[query], None if vectors is None else vectors[query], own, model)
+            results[query] = passages.hits(own, weak)
     return results
 
 
 def _best(
     snapshot: Snapshot,
-    texts: Sequence[str],
-    vectors: np.ndarray | None,
+    queries: _Queries,
     asking: Sequence[int],
     depth: int,
     limits: Limits,
     passages: PassageCache,
 ) -> Iterator[tuple[int, list[ScoredPassage]]]:
     """Look ever deeper into the rankings, until no passage further down could change a query's answer."""
-    own_vectors = None if vectors is None else vectors[asking]
-    rankings = list(_rankings(snapshot, [texts[query] for query in asking], own_vectors, depth, limits))
+    rankings = list(_rankings(snapshot, queries.some(asking), depth, limits))
     passages.load(number for ranking in rankings for number in ranking.numbers[: limits.k])
     unsettled = []
     for query, ranking in zip(asking, rankings, strict=True):
@@ -159,39 +177,43 @@ def _best(
         else:
             unsettled.append(query)
     for part in _parts(unsettled, 4 * depth):
-        yield from _best(snapshot, texts, vectors, part, 4 * depth, limits, passages)
+        yield from _best(snapshot, queries, part, 4 * depth, limits, passages)
 
 
-def _rankings(
-    snapshot: Snapshot, texts: list[str], vectors: np.ndarray | None, depth: int, limits: Limits
-) -> Iterator[Ranking]:
+def _rankings(snapshot: Snapshot, queries: _Queries, depth: int, limits: Limits) -> Iterator[Ranking]:
     """Rank each query's best `depth` passages from each side. The dense side searches all queries at once."""
-    if snapshot.vectors is None or vectors is None:
+    if snapshot.vectors is None or queries.vectors is None:
         assert snapshot.keywords
-        for found in (keyword_candidates(snapshot.keywords, text, depth, limits) for text in texts):
+        for found in (keyword_candidates(snapshot.keywords, text, depth, limits) for text in queries.texts):
             numbers, scores = np.array([list(found.scores)], int), np.array([list(found.scores.values())])
             yield from Ranking.each_of(numbers, scores, None, [found.bound], limits)
-        return
-    numbers, cosines, bounds = dense_candidates(snapshot.vectors, vectors, depth, limits)
-    if snapshot.keywords is None:
+    elif snapshot.keywords is None:
+        numbers, cosines, bounds = dense_candidates(snapshot.vectors, queries.vectors, depth, limits)
         yield from Ranking.each_of(numbers, cosines, cosines, bounds.tolist(), limits)
-        return
-    for text, vector, own, scores, bound in zip(texts, vectors, numbers, cosines, bounds, strict=True):
+    else:
+        yield from _hybrid_rankings(snapshot, queries, depth, limits)
+
+
+def _hybrid_rankings(snapshot: Snapshot, queries: _Queries, depth: int, limits: Limits) -> Iterator[Ranking]:
+    assert snapshot.vectors and snapshot.keywords and queries.vectors is not None
+    texts, vectors = queries.texts, queries.vectors
+    if queries.model and limits.min_similarity is None:
+        vectors = np.array([without_shortness(*query, queries.model) for query in zip(texts, vectors, strict=True)])
+    found = dense_candidates(snapshot.vectors, vectors, depth, limits)
+    for text, vector, original, own, scores, bound in zip(texts, vectors, queries.vectors, *found, strict=True):
         dense = SideScores(dict(zip(own.tolist(), scores.tolist(), strict=True)), bound)
         keyword = keyword_candidates(snapshot.keywords, text, depth, limits)
-        fused, unseen = fuse(pool := pool_candidates(snapshot, text, vector, dense, keyword, limits))
+        pool = pool_candidates(snapshot, text, vector, dense, keyword, limits)
+        fused, unseen = fuse(pool, limits.keyword_weight)
+        is_plain = np.array_equal(vector, original)
+        cosines = pool.cosines if is_plain else exact_cosines(pool.vectors(pool.numbers.tolist()), original)
         order = np.argsort(-fused)[None]
-        yield from Ranking.each_of(pool.numbers[order], fused[order], pool.cosines[order], [unseen], limits)
+        yield from Ranking.each_of(pool.numbers[order], fused[order], cosines[order], [unseen], limits)
 
 
 def _parts(queries: Sequence[int], depth: int) -> Iterator[Sequence[int]]:
     size = max(1, min(_QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE // max(1, depth)))
     return (queries[start : start + size] for start in range(0, len(queries), size))
-
-
-def _with_heading(passages: PassageCache, candidate: ScoredPassage) -> str:
-    text, heading = passages.text(candidate[2]), candidate[2].heading
-    return text if (heading or "") in text else f"{heading}\n\n{text}"
 
 
 def _most_hits(snapshot: Snapshot, limits: Limits) -> int:

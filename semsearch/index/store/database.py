@@ -4,7 +4,7 @@ import itertools
 import json
 import sqlite3
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -117,6 +117,11 @@ class Database:
             f"In {self._path}, the vectors of these documents are damaged: {first_few(error.documents)}. "
             "Add them again, or remove them."
         )
+
+    def copy_to(self, folder: Path) -> None:
+        """Copy the latest commit, while others may go on writing."""
+        with self.connection() as db, closing(sqlite3.connect(folder / INDEX_FILE)) as copy:
+            db.backup(copy)
 
     def close(self) -> None:
         self._closed = True

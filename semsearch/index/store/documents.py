@@ -50,6 +50,20 @@ class Entry:
         return digest(f"{self.path}\0{self.metadata}\0{self.layout}\0{self.extract.text}".encode())
 
 
+@dataclass(frozen=True, slots=True)
+class IndexedPassage:
+    """A passage, as `Index.passages` gives it."""
+
+    id: str
+    """That of its document."""
+    text: str
+    start: int
+    """Its character offset in the document's stored text."""
+    heading: str | None
+    language: str | None
+    vector: np.ndarray = field(repr=False, compare=False)
+
+
 class Analysis(NamedTuple):
     """All that indexing works out from one document. Each list has an element for each passage."""
 
@@ -179,6 +193,31 @@ def read_passages(db: Connection, numbers: list[int]) -> Iterator[StoredPassage]
         [_SHORT_BYTES, json.dumps(numbers)],
     )
     return map(StoredPassage._make, rows)
+
+
+def passages_after(db: Connection, number: int, count: int) -> list[int]:
+    query = "SELECT number FROM passages WHERE number > ? ORDER BY number LIMIT ?"
+    return [own for (own,) in db.execute(query, [number, count])]
+
+
+def indexed_passages(db: Connection, numbers: list[int]) -> dict[int, IndexedPassage]:
+    rows = db.execute(
+        "SELECT own.number, id, document, byte_start, byte_end, start, heading, language, data FROM passages own "
+        "JOIN documents ON documents.number = document JOIN vectors ON vectors.number = vector "
+        f"WHERE own.number {IN_LIST} ORDER BY own.number",
+        [json.dumps(numbers)],
+    )
+    return {
+        number: IndexedPassage(
+            id,
+            read_passage_text(db, document, first, last),
+            start,
+            heading,
+            language,
+            np.frombuffer(data, "<f2").astype("f4"),
+        )
+        for number, id, document, first, last, start, heading, language, data in rows.fetchall()
+    }
 
 
 def read_passage_text(db: Connection, document: int, byte_start: int, byte_end: int) -> str:

@@ -6,7 +6,7 @@ import sqlite3
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from semsearch.encoding import Model
+from semsearch.encoding import KEYWORD_WEIGHT, Model
 from semsearch.vectors import Tuning, VectorFiles
 
 
@@ -20,6 +20,7 @@ class State:
     fingerprint: str = ""
     revision: str | None = None
     model_folder: str | None = None
+    keyword_weight: float = KEYWORD_WEIGHT
     chunker_version: int = 0
     terms_version: int = 0
     stemmer: str = ""

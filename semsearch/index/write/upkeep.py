@@ -4,7 +4,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from semsearch.choices import SEARCH_MODEL
-from semsearch.encoding import Encoder
+from semsearch.encoding import Encoder, Model
 from semsearch.errors import SemsearchError
 from semsearch.files import PathLike, flush_to_disk
 from semsearch.index import store
@@ -54,6 +54,13 @@ def repair_index(database: Database, models: ModelLoader, keywords: bool, vector
                 writer.rebuild(keywords, vectors)
         return True
     return False
+
+
+def switch_model(database: Database, models: ModelLoader, model: PathLike | Model) -> None:
+    with writing(database, models) as writer:
+        if writer.state.model is None:
+            raise SemsearchError(f"The index at {writer.folder} holds vectors made elsewhere, and takes no model.")
+        writer.change_model(models.load(model if isinstance(model, Model) else models.resolve(model)))
 
 
 def check_index(database: Database, models: ModelLoader) -> None:

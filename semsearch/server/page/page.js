@@ -108,7 +108,8 @@ async function search(k = PAGE) {
   try {
     if (text || like) ({ hits } = await api(text ? "search" : "similar", { query, signal }));
     const found = hits.length ? counted(hits.length, "result") : "No results";
-    say(text ? found : like ? `${found} like ${like}` : "");
+    const doubt = hits.length && hits.every((hit) => hit.weak) ? ", but none seems to be about this" : "";
+    say(text ? found + doubt : like ? `${found} like ${like}` : "");
   } catch (error) {
     report(error);
   }

@@ -1,8 +1,10 @@
 """Settle what the user left open. docs/train.md has the reasons."""
 
 import math
+import timeit
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -62,3 +64,13 @@ def evaluations(sets: Sequence[Examples], judges: Sequence[Examples], epochs: fl
     read = sum(len(text) for judge in judges for text in {*judge.texts(), *judge.corpus})
     most = _MOST_EVALUATIONS if gpu_steps is None else min(_MOST_EVALUATIONS, gpu_steps // _GPU_STEPS_AN_EVALUATION)
     return max(2, min(most, round(3 * trained / read / 5)))
+
+
+def cpu_has_fast_bf16() -> bool:
+    """Time a matrix product. Processors with instructions for bf16 take half as long as in float32, others longer."""
+
+    def seconds(kind: Any) -> float:
+        left, right = torch.ones(256, 384, dtype=kind), torch.ones(1536, 384, dtype=kind)
+        return min(timeit.repeat(lambda: torch.nn.functional.linear(left, right), number=1, repeat=8))
+
+    return seconds(torch.bfloat16) < 0.75 * seconds(torch.float32)

@@ -24,6 +24,7 @@ from semsearch.encoding.networks import (
     without_cudnn,
 )
 from semsearch.errors import SemsearchError
+from semsearch.sources import Examples
 from semsearch.training.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -86,6 +87,9 @@ class Learner(BaseEncoder):
     def tokenise(self, texts: Iterable[tuple[str, Role]]) -> list[bytes]:
         """Return the ids of each text with its prompt, whole and without special tokens."""
         return self._ids([self.prompts[role] + text for text, role in texts])
+
+    def forget_tokens(self) -> None:
+        self._known.clear()
 
     def spread(self) -> float:
         """Return the model's spread, but at least 0.2, since an untrained encoder has almost none."""
@@ -190,3 +194,22 @@ class WordShifts:
 
     def _shifted(self, _: Any, inputs: tuple[Any], embeddings: Any) -> Any:
         return embeddings + torch.nn.functional.embedding(self._slots[inputs[0]], self.weight, padding_idx=0)
+
+
+def trainable(
+    learner: Learner, sets: Sequence[Examples], settings: Settings
+) -> tuple[list[dict[str, Any]], WordShifts | None]:
+    """Return the optimiser's groups of weights. Biases, norms and word embeddings do not decay."""
+    shifts = None
+    if (table := learner.word_embeddings) is not None:
+        table.requires_grad_(False)
+        if settings.embedding_lr:
+            ids = learner.tokenise({each for data in sets for each in data.inputs()})
+            shifts = WordShifts(table, np.flatnonzero(np.bincount(np.frombuffer(b"".join(ids), np.int32))).tolist())
+    weights = [weight for weight in learner.model.parameters() if weight.requires_grad]
+    groups = [
+        {"params": [w for w in weights if w.ndim > 1], "lr": settings.lr, "weight_decay": settings.weight_decay},
+        {"params": [w for w in weights if w.ndim <= 1], "lr": settings.lr, "weight_decay": 0},
+        {"params": [shifts.weight] if shifts else [], "lr": settings.embedding_lr, "weight_decay": 0},
+    ]
+    return groups, shifts

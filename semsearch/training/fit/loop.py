@@ -42,7 +42,7 @@ class _Objective(torch.nn.Module):
         return {"loss": self._loss_of_batch(batch)}
 
 
-class _Checkpoints(TrainerCallback):
+class Checkpoints(TrainerCallback):
     """Saves checkpoints as often as takes a hundredth of the time, at steps where the loss is read anyway."""
 
     def __init__(self) -> None:
@@ -64,6 +64,17 @@ class _FiniteLoss(TrainerCallback):
     def on_log(self, *_: Any, logs: dict[str, float], **__: Any) -> None:
         if not math.isfinite(logs.get("loss", 0)):
             raise NotFiniteError
+
+
+class Deadline(TrainerCallback):
+    """Shows progress, and ends a run that is late."""
+
+    def __init__(self, bar: Any, seconds: float) -> None:
+        self._bar, self._end = bar, time.monotonic() + seconds
+
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._bar.update()
+        control.should_training_stop |= time.monotonic() > self._end
 
 
 def arguments(settings: Settings, device: Device, work: Path) -> TrainingArguments:
@@ -115,7 +126,7 @@ def fit(
         args,
         data_collator=lambda items: {"batch": items[0] % batches},
         train_dataset=range(steps * args.world_size),
-        callbacks=[*callbacks, _Checkpoints(), _FiniteLoss()],
+        callbacks=[*callbacks, _FiniteLoss()],
         optimizers=(torch.optim.AdamW(groups, fused=True), None),
     )
     trainer.remove_callback(PrinterCallback)

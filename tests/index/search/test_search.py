@@ -1,8 +1,11 @@
+from unittest.mock import Mock
+
 import docx
 import numpy as np
 import pytest
 
 from semsearch import Document, Encoder, Index, SemsearchError
+from semsearch.index.search.reranking import _blended
 from tests.helpers import MINILM, MODES, NOTES, filler, ids, pdf_bytes, write
 
 LITERALS = {
@@ -134,6 +137,20 @@ def test_reranking_reorders_by_the_cross_encoder(index):
     query = "How many people live in Berlin?"
     assert ids(index.search(query)) == ["asks", "says"]
     assert ids(index.search(query, k=1, rerank="cross-encoder/ms-marco-MiniLM-L6-v2")) == ["says"]
+
+
+def test_reranking_gives_the_same_first_hits_for_any_k(handbook):
+    few, many = (
+        handbook.search("hotel", k, per_document=0, rerank="cross-encoder/ms-marco-MiniLM-L6-v2") for k in (3, 50)
+    )
+    assert few == many[:3]
+
+
+def test_a_cross_encoders_slight_preference_does_not_overturn_a_clear_lead():
+    ranking = [(1 - 0.5 * bool(n) - n / 100, None, Mock(id=str(n), number=n)) for n in range(40)]
+    logits = np.zeros(30)
+    logits[[1, 20]] = 2, 9
+    assert [each[2].number for each in _blended(ranking, logits)] == [0, 1, 20, *range(2, 20), *range(21, 40)]
 
 
 def test_dense_search_agrees_with_numpy_across_the_file_and_the_tail(tmp_path):

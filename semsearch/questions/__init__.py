@@ -1,0 +1,1 @@
+"""Ask a language model for questions about an index's passages."""

@@ -1,0 +1,1 @@
+"""Train an index's model on the index's own passages."""
