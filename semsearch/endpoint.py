@@ -16,6 +16,10 @@ class RequestError(SemsearchError):
     """The endpoint failed on one request, and may yet answer others."""
 
 
+class RejectedInputError(RequestError):
+    """The endpoint works, but does not take this request's text: it may be too long, or filtered."""
+
+
 def endpoint_client(timeout: float) -> Any:
     """Return the official client, which waits and tries again after a rate limit, a timeout or a server's error."""
     from openai import OpenAI
@@ -26,8 +30,13 @@ def endpoint_client(timeout: float) -> Any:
             "Set OPENAI_BASE_URL to your server's address, such as http://localhost:11434/v1 for Ollama. "
             "For OpenAI itself, set OPENAI_API_KEY."
         )
-    address = address or "https://api.openai.com/v1"
-    return OpenAI(api_key=key or "none", base_url=address, timeout=timeout, max_retries=_RETRIES)
+    if not (key.isascii() and key.isprintable()):
+        raise SemsearchError("OPENAI_API_KEY holds a character that no key has. Copy it again.")
+    try:
+        address = address or "https://api.openai.com/v1"
+        return OpenAI(api_key=key or "none", base_url=address, timeout=timeout, max_retries=_RETRIES)
+    except Exception:  # The HTTP client's error for a bad address has no base but this.
+        raise SemsearchError("OPENAI_BASE_URL is not an address like http://localhost:11434/v1.") from None
 
 
 @contextmanager
@@ -50,6 +59,7 @@ def endpoint_errors(client: Any) -> Iterator[None]:
         said = shortened(said.replace(os.environ.get("OPENAI_API_KEY", "").strip() or "\0", "[key]"), 200).rstrip(".")
         if error.status_code == 404:
             raise SemsearchError(f"{place} answered 404: {said}. Check the model's name and OPENAI_BASE_URL.") from None
-        raise RequestError(f"{place} answered {error.status_code}: {said}.") from None
+        kind = RejectedInputError if error.status_code in (400, 413, 422) else RequestError
+        raise kind(f"{place} answered {error.status_code}: {said}.") from None
     except (openai.APIError, ValueError, LookupError, TypeError, AttributeError):
         raise RequestError(f"{place} sent a reply that is not in OpenAI's format. Check OPENAI_BASE_URL.") from None

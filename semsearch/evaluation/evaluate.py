@@ -60,6 +60,8 @@ def evaluate(
     models = [os.fspath(name) for name in ([model] if isinstance(model, str | os.PathLike) else model)]
     loading: dict[str, Any] = {"device": device, "precision": precision, "trust_remote_code": trust_remote_code}
     if index is not None:
+        if any(columns.values()):
+            raise SemsearchError("With --index, a table's columns must be named question and id. Leave out the others.")
         with opened(index, **loading) as own:
             return _evaluate_index(own, flatten_paths(data), models, split, mode, rerank)
     sets = [(each.name, each.read(split)) for each in open_data(data, ColumnHints(**columns))]

@@ -71,7 +71,9 @@ def ask_local_model(
         texts = ["\n\n".join(prompt) for _, prompt in batch]  # Not every chat template has a system role.
         if is_chat:
             chats = [[{"role": "user", "content": text}] for text in texts]
-            texts = tokenizer.apply_chat_template(chats, add_generation_prompt=True, tokenize=False)
+            texts = tokenizer.apply_chat_template(
+                chats, add_generation_prompt=True, tokenize=False, enable_thinking=False
+            )
         padding = {"padding": True, "padding_side": "left" if is_chat else "right", "return_tensors": "pt"}
         inputs = tokenizer(texts, add_special_tokens=not is_chat, **padding).to(device)
         options = {"max_new_tokens": _TOKENS_A_QUESTION * count, "pad_token_id": tokenizer.pad_token_id}

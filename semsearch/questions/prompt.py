@@ -10,11 +10,12 @@ from semsearch.sources import text_key
 _LONGEST_PASSAGE, _LONGEST_QUESTION = 2000, 400
 _MARKUP = re.compile(r"<(?=[|｜/\w])|\[(?=/?[A-Z_]{3,}\])")  # As in </passage>, <|im_end|> and [INST].
 _SCRIPTS = {"cjk": "zh", "hangul": "ko"}
-_THOUGHTS = re.compile(r"<think>.*?(?:</think>|\Z)", re.DOTALL)
-_LEAD_IN = re.compile(r"^(?:[\s*#>•=+@\"“„«`-]|\d{1,2}[.)]\s|(?:question|q) ?\d*\**:)*", re.IGNORECASE)
+_THOUGHTS = re.compile(r"\A.*</think>|<think>.*", re.DOTALL)
+_LEAD_IN = re.compile(r"^(?:[\s*#>•=+@\"“„«`-]|\d{1,2}[.)]\s|q ?\d*:|[^:?]{0,60}?questions? ?\d*\**:)*", re.IGNORECASE)
 _QUESTION_MARK = re.compile("[?？؟]|[\u0370-\u03ff];$")
 _REFUSAL = re.compile(
-    r"(?:i(?:['’]m| am) )?(?:sorry|unable)|i apologi[sz]e|as an ai|unfortunately"
+    r"sorry|i(?:['’]m| am) (?:sorry|unable)|i apologi[sz]e|as an ai|unfortunately"
+    r"|th(?:e|is) passage (?:does|is)(?: not|n't)"
     r"|i (?:can['’]?t|cannot|can not|won['’]t) (?:help|assist|comply|provide|fulfil|write|generate|create|answer|do)"
     r"|(?:es )?tut mir leid|lo siento|(?:je suis )?désolé|извините|(?:很|非常)?抱歉|申し訳",
     re.IGNORECASE,

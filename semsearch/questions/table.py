@@ -13,7 +13,7 @@ from typing import Any
 
 from semsearch.choices import Device
 from semsearch.devices import Hardware
-from semsearch.endpoint import ENDPOINT_PREFIX, RequestError
+from semsearch.endpoint import ENDPOINT_PREFIX, RejectedInputError, RequestError
 from semsearch.errors import SemsearchError
 from semsearch.files import PathLike
 from semsearch.index import Index, IndexedPassage, opened
@@ -60,8 +60,8 @@ def write_questions(
 
     `generator` is `openai:NAME`, or a Hugging Face name or folder. `max_passages` takes a sample, the same each time.
     """
-    if min(per_passage, concurrency, 1 if max_passages is None else max_passages) < 1 or not timeout > 0:
-        raise SemsearchError("per_passage, max_passages, concurrency and timeout must be more than 0.")
+    if min(per_passage, concurrency, 1 if max_passages is None else max_passages) < 1 or not 0 < timeout < 10**6:
+        raise SemsearchError("per_passage, max_passages, concurrency and timeout must be more than 0, and finite.")
     check_targets([(out, TABLES)], [index], force=True)
     rows, name = _earlier_rows(Path(out).expanduser()), str(generator)
     earlier, done = len(rows), {(cell_text(row.get("id")), cell_text(row.get("start"))) for row in rows}
@@ -74,6 +74,13 @@ def write_questions(
     elif passages:
         replies = ask_local_model(name, prompts, per_passage, Hardware(device), trust_remote_code)
         counts = _collect(replies, len(passages), per_passage, rows, out)
+    else:
+        log.info("%s already has questions about these passages. For a fresh set, name another file.", out)
+    if not rows:
+        summary = ", ".join(f"{count:,} {kind}" for kind, count in (+counts).items())
+        raise SemsearchError(
+            f"{name} wrote no usable question ({summary}). Try a larger model, or one that reasons less."
+        )
     dropped = (counts[kind] for kind in ("empty", "refused", "copied", "failed"))
     return QuestionReport(len(passages), len(rows) - earlier, earlier, *dropped)
 
@@ -111,7 +118,8 @@ def _collect(
         with closing(replies), progress_bar("Asking", total, "passage") as bar:
             for passage, reply in replies:
                 bar.update()
-                failures = failures + 1 if isinstance(reply, RequestError) else 0
+                is_working = isinstance(reply, Reply) or (isinstance(reply, RejectedInputError) and rows)
+                failures = 0 if is_working else failures + 1
                 if isinstance(reply, Reply):
                     found = questions_in(reply, passage, per_passage, dropped)
                     rows += ({"id": passage.id, "question": text, "start": passage.start} for text in found)

@@ -28,15 +28,15 @@ _AROUND_WORDS = '.,;:!?"()'
 _FUSED_SIGN = re.compile(
     "[™℠℡№¼-¾⅐-⅞①-⒛]"
 )  # NFKC turns these into letters or digits, which would join their neighbours.
-_CONTRACTION = re.compile(r"\b(?:(ca|wo|sha)|(\w{1,6}?))n['’]t\b|(?<=\w)['’](?:s|re|ve|ll|d|m)\b", re.IGNORECASE)
-_CUT_VERBS = {"ca": "can", "wo": "will", "sha": "shall"}
+_CONTRACTION = re.compile(r"\b(?:(ai|ca|wo|sha)|(\w{1,6}?))n['’]t\b|(?<=\w)['’](?:s|re|ve|ll|d|m)\b", re.IGNORECASE)
+_CUT_VERBS = {"ai": "is", "ca": "can", "wo": "will", "sha": "shall"}
 _ELISION = regex.compile(r"\b(?:[cdjlmnst]|\p{L}*qu|(?:da|de|ne|su|a|que)ll|un)['’](?=\p{L}{2})", regex.IGNORECASE)
 _WORD_BREAK = regex.compile(
     r"(?<=\p{Ll}{2}|\p{L}\d+)(?=\p{Lu}\p{Ll})|(?<=\p{Ll}{2})(?=\p{Lu}{2})|(?<=\p{Lu}{2})(?=\p{Lu}\p{Ll}{2})"
     r"|(?<=^\p{L}{4,})(?=\d+$)|(?<=^\d+)(?=\p{L}{2,}$)|\u200c"
     r"|(?<=[\p{Arabic}\p{Hebrew}ـ])(?=[\p{Latin}0-9])|(?<=\p{Latin})(?=[\p{Arabic}\p{Hebrew}])"
 )
-_JOINER = regex.compile(r"(?<!\d)[-‐_'’^\u200c]+|[-‐_'’^](?!\d)|(?<=\b\p{L})\.(?=\p{L}\b)")
+_JOINER = regex.compile(r"(?<!\d)[-‐_'’^&\u200c]+|[-‐_'’^](?!\d)|(?<=\b\p{L})\.(?=\p{L}\b)")
 _CODE = regex.compile(r"\d.*\p{L}|\p{L}.*\d|\d{4}.*\d|\d\.\d+\.\d|_")
 _SYMBOLS = regex.compile(r"[\p{P}\p{S}]{1,3}")
 _WITHOUT_PLAIN_WORDS = bytes.maketrans((string.ascii_letters + string.digits).encode(), b" " * 62)
@@ -166,9 +166,12 @@ def _tokens(text: str) -> list[str]:
         verb = found[2] or _CUT_VERBS.get((found[1] or "").lower())
         return f"{verb.lower()} not" if verb else ""
 
+    def unelided(found: re.Match[str]) -> str:
+        return found[0] if found.string[found.end()].isupper() else ""  # The article may be a part of a name: L'Oréal.
+
     text = compatible(_FUSED_SIGN.sub(r" \g<0> ", text))
     if "'" in text or "’" in text:
-        text = _ELISION.sub("", _CONTRACTION.sub(spelt_out, text))
+        text = _ELISION.sub(unelided, _CONTRACTION.sub(spelt_out, text))
     return list(_TOKEN.findall(text))
 
 

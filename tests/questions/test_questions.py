@@ -61,8 +61,10 @@ def rows_in(path):
         ("I'm sorry, could you send the passage?", [], {"refused": 1}),
         ("owls hunt mice at night?", [], {"copied": 1}),
         (" \n...", [], {"empty": 1}),
+        ("What do they want?\n</think>\nSure! Here is a question: Unable to hunt?", ["Unable to hunt?"], {}),
+        ("The passage does not say enough.", [], {"refused": 1}),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_the_questions_in_a_reply(reply, questions, dropped):
     passage, counts = IndexedPassage("a", NOTES["owl"], 0, None, "en", None), Counter()
@@ -119,6 +121,26 @@ def test_a_failing_endpoint_keeps_the_work_done_and_shows_no_key(tmp_path, monke
         )
     assert (result.returncode, cause in result.stderr, KEY in result.stderr) == (1, True, False)
     assert len(rows_in(tmp_path / "q.tsv")) == 3
+
+
+def test_passages_that_are_always_rejected_do_not_hold_up_a_rerun(tmp_path, monkeypatch):
+    index = index_of(tmp_path, {str(n): text + " Banned." * (0 < n < 20) for n, text in enumerate(filler(30))})
+    write(tmp_path, {"q.tsv": "id\tquestion\tstart\n0\tWho?\t0\n"})
+    with endpoint(monkeypatch, lambda asked: (400, {}) if "Banned" in str(asked) else chat("Who was it?")):
+        report = write_questions(index, "openai:m", tmp_path / "q.tsv")
+    assert (report.questions, report.failed) == (10, 19)
+
+
+def test_no_usable_question_is_an_error(notes, tmp_path, monkeypatch):
+    with endpoint(monkeypatch, lambda _: chat("")), pytest.raises(SemsearchError, match="5 empty"):
+        write_questions(notes, "openai:m", tmp_path / "q.tsv")
+
+
+@pytest.mark.parametrize(("name", "value"), [("OPENAI_BASE_URL", "http://127.0.0.1:9v1"), ("OPENAI_API_KEY", "sk’")])
+def test_a_mistyped_setting_is_named(notes, tmp_path, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(SemsearchError, match=name):
+        write_questions(notes, "openai:m", tmp_path / "q.tsv")
 
 
 def test_a_kill_keeps_the_questions_so_far(tmp_path, monkeypatch):

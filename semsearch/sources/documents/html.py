@@ -58,11 +58,11 @@ _IMPLIED_ENDS = {
 }
 """For a start tag: the open elements that it ends, and those beyond which it ends none."""
 _HIDDEN_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
-_NAVIGATION_NAME = re.compile(r"nav|menu|sidebar|breadcrumb|footer|header|toc\b|nosearch", re.IGNORECASE)
+_NAVIGATION_NAME = re.compile(r"nav(?!ai|al|y|el)|menu|sidebar|breadcrumb|footer|header|toc\b|nosearch", re.IGNORECASE)
 _MODIFIER = re.compile(
     r"\S*\b(?:has|with|without|no|show|hide)[-_]\S*"
 )  # As in `has-sidebar`, which is the page itself.
-_SKIP_LINK = re.compile(r"skip|jump-link", re.IGNORECASE)
+_SKIP_LINK = re.compile(r"skip(?!p)|jump-link", re.IGNORECASE)
 
 
 def parse_html(path: Path) -> Iterator[Extract]:
@@ -103,6 +103,7 @@ class _Element:
     unseen: bool
     may_navigate: bool
     heading: tuple[int, int] | None
+    is_banner: bool = False
 
 
 class _Parser(HTMLParser):
@@ -130,14 +131,19 @@ class _Parser(HTMLParser):
         hidden = hidden or (
             tag not in ("body", "div", "section", "dd") and bool(_HIDDEN_STYLE.search(values.get("style") or ""))
         )
-        unseen = (parent.unseen and tag != "main") or tag in _UNSEEN or hidden or values.get("role") in _UNSEEN_ROLES
+        unseen = (
+            (parent.unseen and not self._shows_anyway(tag))
+            or tag in _UNSEEN
+            or hidden
+            or values.get("role") in _UNSEEN_ROLES
+        )
         # The questions of an accordion are buttons too.
         unseen = unseen or (tag == "button" and not (parent.heading or "aria-expanded" in values))
         unseen = unseen or (tag == "a" and bool(_SKIP_LINK.search(values.get("class") or "")))
         named = _NAVIGATION_NAME.search(_MODIFIER.sub("", f"{tag} {values.get('class')} {values.get('id')}"[:1000]))
         may_navigate = bool(named) and tag in _BREAKS and tag not in _HEADINGS and len(self._open) < NESTING
         heading = (_HEADINGS[tag], len(self._runs)) if tag in _HEADINGS else parent.heading
-        self._open.append(_Element(tag, len(self._runs), unseen, may_navigate, heading))
+        self._open.append(_Element(tag, len(self._runs), unseen, may_navigate, heading, values.get("role") == "banner"))
         self._depth[tag] += 1
 
     def handle_endtag(self, tag: str) -> None:
@@ -191,6 +197,10 @@ class _Parser(HTMLParser):
         for (level, _), (start, end) in spans.items():
             headings.append(Heading(start, level, text[start:end].partition("\n\n")[0].rstrip(" ¶\u200b")))
         return Extract(text, Layout(headings, lines), labels=self._title)
+
+    def _shows_anyway(self, tag: str) -> bool:
+        """The main content counts wherever it stands, and a page's title also in its banner."""
+        return tag == "main" or (tag == "h1" and next(each for each in self._open if each.unseen).is_banner)
 
     def _end_implied(self, tag: str) -> None:
         ended, boundaries = _IMPLIED_ENDS.get(tag, ((), ()))

@@ -20,8 +20,11 @@ from semsearch.sources.documents.html import visible_text
 from semsearch.sources.opening import decode, open_within, read_bytes
 
 _HEADERS = ("From", "To", "Cc", "Date")
+_BODIES = ("text/plain", "text/html")
 _ENCRYPTED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
-_SEPARATOR = re.compile(rb"(?:\xef\xbb\xbf)?From \S* .*\d:\d\d")
+_SEPARATOR = re.compile(
+    rb"(?:\xef\xbb\xbf)?From .*\b(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun),? +(?:\w{3} +\d|\d+ \w{3} ).*\d:\d\d"
+)
 _QUOTED_FROM = re.compile(rb"^>(?=>*From )")
 
 
@@ -39,7 +42,7 @@ def parse_mbox(path: Path) -> Iterator[list[Extract | Embedded]]:
     lines, size = list[bytes](), 0
     # Latin-1 keeps every byte, and reading as text splits at every kind of line end.
     with TextIOWrapper(open_within(path, limits.unpacked_limit(path.stat().st_size)), "latin-1", newline="") as file:
-        texts = chain(iter(partial(file.readline, limits.TEXT_BYTES + 1), ""), ["From - 0:00"])
+        texts = chain(iter(partial(file.readline, limits.TEXT_BYTES + 1), ""), ["From - Thu Jan 1 0:00"])
         for line in (text.encode("latin-1") for text in texts):
             if not _SEPARATOR.match(line[:200]):
                 limits.refuse_over(size := size + len(line), limits.TEXT_BYTES, path, "one of its messages is")
@@ -76,6 +79,11 @@ def _header(message: Any, name: str) -> str:
     return ", ".join(" ".join(policy.default.header_fetch_parse("Subject", text).split()) for text in texts)
 
 
+def _has_own_text(parts: list[Extract | Embedded]) -> bool:
+    """An attachment's name, which is a heading, does not count."""
+    return any(isinstance(each, Extract) and each.text and not each.layout.headings for each in parts)
+
+
 def _body(part: Any) -> Iterator[Extract | Embedded]:
     kind, name = part.get_content_type(), part.get_filename()
     if kind in _ENCRYPTED:
@@ -84,12 +92,10 @@ def _body(part: Any) -> Iterator[Extract | Embedded]:
         yield from (each for inner in part.get_payload() for each in _message(inner))
     elif kind == "multipart/alternative" and part.is_multipart():
         versions = [list(_body(each)) for each in part.get_payload() if each.get_content_type() != "text/calendar"]
-        yield from next(
-            (own for own in reversed(versions) if any(getattr(each, "text", "").strip() for each in own)), []
-        )
+        yield from max(reversed(versions), key=_has_own_text, default=[])
     elif part.is_multipart():
         yield from (each for inner in part.get_payload() for each in _body(inner))
-    elif kind in ("text/plain", "text/html", "multipart/mixed") and not (name and part.is_attachment()):
+    elif kind.startswith(("text/", "multipart/")) and not (name and (part.is_attachment() or kind not in _BODIES)):
         text = decode(part.get_payload(decode=True), part.get_content_charset())
         if kind == "text/html":
             text = visible_text(text).text

@@ -30,8 +30,8 @@ def parse_notebook(path: Path) -> Iterator[Extract]:
 def _output(output: dict[str, Any]) -> str:
     """Return what the notebook shows of an output. Beside a picture, its text is only a placeholder."""
     data = output.get("data", output)
-    if "text/html" in data:
-        return visible_text(_text(data["text/html"])).text
+    if shown := visible_text(_text(data.get("text/html"))).text:
+        return shown
     if any(kind.startswith("image/") or kind == "png" for kind in data):
         return ""
     if "ename" in data:

@@ -26,6 +26,8 @@ class Question(NamedTuple):
     id: str
     start: int | None = None
     """The offset of the passage that it asks about."""
+    passage: str = ""
+    """In a mark, the text of that passage."""
 
 
 def read_questions(data: Data, is_known: Callable[[str], object]) -> list[Question]:
@@ -65,10 +67,15 @@ def _questions(data: Data, name: str) -> Iterator[Question]:
             if row.get("negative") and not row.get("positive"):  # A hit that was marked wrong.
                 continue
             text, id, start = (cell_text(row.get(own or "")) for own in (text_column, id_column, start_column))
-            if start and not start.isdecimal():
+            if (start := start.removesuffix(".0")) and not start.isdecimal():
                 raise SemsearchError(f"The start in row {number} of {name} is {start!r}, not an offset. Correct it.")
             if text and id:
-                yield Question(valid_unicode(text), valid_unicode(id), int(start) if start else None)
+                yield Question(
+                    valid_unicode(text),
+                    valid_unicode(id),
+                    int(start) if start else None,
+                    cell_text(row.get("positive")),
+                )
             else:
                 blank.append(number)
         if blank:

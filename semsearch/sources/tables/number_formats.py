@@ -52,7 +52,9 @@ def formatted(number: float, format: str) -> str | None:
         return None
     digits = _spread_digits(value, fields) if len(fields) > 1 else [_number(value, field) for field in fields]
     pieces = (digits.pop(0) if _IS_DIGITS(token) else _literal(token, abs(number)) for token in tokens)
-    return "-" * (number < 0 and not place) + "".join(pieces).strip()
+    is_marked = place == 1 and not _CONDITION.search(format) and '"' in sections[place]  # As with "CR".
+    has_sign = is_marked or (place > 0 and any(token[-1] in "-(" and token[0] != "_" for token in tokens))
+    return "-" * (number < 0 and not has_sign) + "".join(pieces).strip()
 
 
 def _number(value: Decimal, field: str) -> str:

@@ -1,5 +1,6 @@
 """The front door of adapting: train, judge, and switch the index."""
 
+import hashlib
 import json
 import logging
 import math
@@ -15,13 +16,14 @@ from semsearch.encoding import Model, NotFiniteError
 from semsearch.errors import SemsearchError
 from semsearch.files import PathLike, drafted, flush_to_disk
 from semsearch.index import Index, opened
-from semsearch.sources import Data
+from semsearch.sources import Data, Question, read_questions
 from semsearch.training.adaptation.material import gather
 from semsearch.training.report.gate import Comparison
 
 log = logging.getLogger(__name__)
 
 _WORK = ".adapting"  # Inside the index. It outlives a run only if that was stopped with a better model in hand.
+_RESULT = "result.json"
 _SUFFIX = " (adapted)"
 
 
@@ -60,12 +62,17 @@ def adapt(
     with opened(index, device=device, trust_remote_code=trust_remote_code) as own, _working(own.path / _WORK) as work:
         if (base := own.model) is None:
             raise SemsearchError(f"The index at {own.path} holds vectors made elsewhere, and has no model to adapt.")
-        if result := _unfinished(work, base):
+        asked = read_questions(questions, own.get) if questions is not None else []
+        signature = hashlib.sha256(ascii((base.fingerprint, asked, minutes)).encode()).hexdigest()
+        if result := _unfinished(work, signature):
             log.info("An earlier run found a better model, and was stopped. The index now changes to it.")
         else:
             _refuse_taken(target)
-            result = _train(own, base, questions, minutes, work, device, trust_remote_code)
+            result = _train(own, base, asked, minutes, work, device, trust_remote_code)
         if result.saved:
+            flush_to_disk(work / "model")
+            with drafted(work / _RESULT) as draft:
+                draft.write_text(json.dumps(asdict(result) | {"signature": signature}))
             _switch(own, base, work, target)
         return result
 
@@ -79,7 +86,7 @@ def _working(work: Path) -> Iterator[Path]:
             try:
                 yield work
             finally:
-                if not (work / "result.json").exists():
+                if not (work / _RESULT).exists():
                     shutil.rmtree(work, ignore_errors=True)
     except Timeout as error:
         raise SemsearchError(f"Another process is adapting {work.parent}. Wait for it.") from error
@@ -90,17 +97,23 @@ def _refuse_taken(target: Path | None) -> None:
         raise SemsearchError(f"{target} exists, and is never replaced. Change --out.")
 
 
-def _unfinished(work: Path, base: Model) -> Adaptation | None:
-    """Return the result of a run that did not get to switch the index, if the index still has that run's base."""
-    saved = json.loads(path.read_bytes()) if (path := work / "result.json").exists() else {}
-    if saved.pop("base", None) != base.fingerprint:
+def _unfinished(work: Path, signature: str) -> Adaptation | None:
+    """Return the result of a run that did not get to switch the index, if it had this base and these options."""
+    saved = json.loads(path.read_bytes()) if (path := work / _RESULT).exists() else {}
+    if saved.pop("signature", None) != signature:
         shutil.rmtree(work, ignore_errors=True)
         return None
     return Adaptation(**saved | {"results": [Comparison(**each) for each in saved["results"]]})
 
 
 def _train(
-    index: Index, base: Model, questions: Data | None, minutes: float | None, work: Path, device: Device, trusted: bool
+    index: Index,
+    base: Model,
+    questions: list[Question],
+    minutes: float | None,
+    work: Path,
+    device: Device,
+    trusted: bool,
 ) -> Adaptation:
     material = gather(index, questions, random.Random(0))
 
@@ -111,12 +124,7 @@ def _train(
     except NotFiniteError as error:
         raise SemsearchError(f"The loss is no longer finite, so {base.name} cannot be adapted here.") from error
     mean, objection = verdict.mean, verdict.objection
-    result = Adaptation(mean.metric, mean.before, mean.after, not objection, mean.interval, objection, verdict.each)
-    if result.saved:
-        flush_to_disk(work / "model")
-        with drafted(work / "result.json") as draft:
-            draft.write_text(json.dumps(asdict(result) | {"base": base.fingerprint}))
-    return result
+    return Adaptation(mean.metric, mean.before, mean.after, not objection, mean.interval, objection, verdict.each)
 
 
 def _switch(index: Index, base: Model, work: Path, target: Path | None) -> None:
@@ -129,4 +137,4 @@ def _switch(index: Index, base: Model, work: Path, target: Path | None) -> None:
         flush_to_disk(draft)
         draft.replace(target)
     index.change_model(model)
-    (work / "result.json").unlink()
+    (work / _RESULT).unlink()

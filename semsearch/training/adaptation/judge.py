@@ -1,39 +1,50 @@
 """Judge an adapted model as it would be used: in a real hybrid search, and above all on the user's own marks."""
 
-import logging
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from tempfile import TemporaryDirectory
 
+import numpy as np
+
 from semsearch.document import Document
 from semsearch.encoding import BaseEncoder
-from semsearch.evaluation import Measurement, measure_rankings
+from semsearch.evaluation import Measurement, mean_score, measure_rankings
 from semsearch.index import Index
 from semsearch.training.adaptation.material import MARKS, Material
 from semsearch.training.report.gate import Verdict, compare
 
-log = logging.getLogger(__name__)
+_LOWEST_WEIGHT = 0.6
 _DEPTH = 30
 _MARKS_LEEWAY = 0.01
 
 
-def run_trials(encoder: BaseEncoder, material: Material, weights: Sequence[float]) -> dict[float, list[Measurement]]:
-    """Return the measurement of each trial, under each keyword weight."""
-    corpus, found = material.corpus, defaultdict(list)
+@contextmanager
+def trials_under(encoder: BaseEncoder, material: Material) -> Iterator[Callable[[float], list[Measurement]]]:
+    """Index the trials' corpus with a model. Yield a function that measures each trial under a keyword weight."""
+    corpus, asked = material.corpus, [trial.answers for trial in material.trials]
+    queries, documents = [encoder.encode(list(own), "query") for own in asked], len({own.id for own in corpus})
+
+    def measure(answers: dict[str, dict[str, float]], vectors: np.ndarray, weight: float) -> Measurement:
+        results = index.search_many(answers, _DEPTH, vectors=vectors, keyword_weight=weight)
+        rankings = [list(dict.fromkeys(corpus[int(hit.id)].id for hit in hits)) for hits in results]
+        return measure_rankings(rankings, list(answers.values()), documents)
+
     with TemporaryDirectory() as folder, Index.create(folder, dimension=encoder.dimension, device="cpu") as index:
         vectors = encoder.encode([own.text for own in corpus], "document")
         index.add((Document(str(place), own.text) for place, own in enumerate(corpus)), vectors)
-        for _, answers in material.trials:
-            vectors = encoder.encode(list(answers), "query")
-            for weight in weights:
-                results = index.search_many(answers, _DEPTH, vectors=vectors, keyword_weight=weight)
-                rankings = [list(dict.fromkeys(corpus[int(hit.id)].id for hit in hits)) for hits in results]
-                found[weight].append(
-                    measure_rankings(rankings, list(answers.values()), len({own.id for own in corpus}))
-                )
-    log.debug("%s", {w: [round(m.metrics["ndcg@10"], 3) for m in own] for w, own in found.items()})
-    return found
+        yield lambda weight: [measure(*trial, weight) for trial in zip(asked, queries, strict=True)]
+
+
+def lowered_weight(weight: float, before: Sequence[Measurement], after: Sequence[Measurement]) -> float:
+    """Lower the keyword weight in step with the errors that dense search has stopped making on questions.
+
+    The first trial is left out: its crops are not what people ask, and say nothing about their keywords.
+    """
+    if len(before) < 2 or mean_score(before[1:]) == 1:
+        return weight
+    errors_left = (1 - mean_score(after[1:])) / (1 - mean_score(before[1:]))
+    return min(weight, round(max(_LOWEST_WEIGHT, weight * errors_left), 2))
 
 
 def verdict_on(material: Material, before: Sequence[Measurement], after: Sequence[Measurement]) -> Verdict:

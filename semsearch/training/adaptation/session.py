@@ -17,7 +17,7 @@ from semsearch.encoding import SEARCH_SETTINGS, Model
 from semsearch.encoding.networks import load_encoder
 from semsearch.progress import progress_bar
 from semsearch.sources import Example, Examples
-from semsearch.training.adaptation.judge import run_trials, verdict_on
+from semsearch.training.adaptation.judge import lowered_weight, trials_under, verdict_on
 from semsearch.training.adaptation.material import Material
 from semsearch.training.adaptation.views import Lesson, draw_pairs
 from semsearch.training.data.sets import schedule
@@ -47,11 +47,13 @@ def train_adapted(
     args = loop.arguments(settings, device, folder.parent)
     model = load_encoder(base.name, base.files(), trusted).to(args.device)
     learner = Learner(base.name, model, "bf16" if args.bf16 else "fp16" if args.fp16 else "fp32")
-    before = run_trials(learner, material, [0, 0.3, 0.6, 0.9, weight, 100])[weight]
+    with trials_under(learner, material) as measure:
+        before, dense_before = measure(weight), measure(0)
     seconds = max(budget / 3, budget - 2 * (time.monotonic() - started))  # Judging will take as long again.
     settings, losses = _fit(learner, material.lessons, settings, args, seconds)
-    weight = 0.6 if len(material.trials) > 1 else weight
-    verdict = verdict_on(material, before, run_trials(learner, material, [0, 0.3, 0.6, 0.9, 1.2, 100])[weight])
+    with trials_under(learner, material) as measure:
+        weight = lowered_weight(weight, dense_before, measure(0))
+        verdict = verdict_on(material, before, measure(weight))
     if not verdict.objection:
         learner.model.save(str(folder), create_model_card=False)
         (folder / SEARCH_SETTINGS).write_text(json.dumps({"keyword_weight": weight}))

@@ -33,7 +33,7 @@ class Lesson:
 
     @classmethod
     def of(cls, passage: IndexedPassage) -> "Lesson":
-        heading, text = passage.heading or "", passage.text
+        heading, text = passage.heading or "", passage.text.strip()
         if heading and 0 <= (at := text.find(heading)) < 10:  # It may follow a few marks, as in Markdown.
             return cls(passage.id, text[at:], heading)
         return cls(passage.id, f"{heading}\n{text}".lstrip(), heading)

@@ -21,7 +21,8 @@ def with_rows(tmp_path_factory):
 def test_all_hits_are_weak_only_where_there_is_no_answer(with_rows, mode):
     assert [all(hit.weak for hit in hits) for hits in with_rows.search_many(UNANSWERED, mode=mode)] == [True] * 4
     answered = ["paid holiday", "Who pays for the hotel?", "Pear", *["我有多少天带薪假期？"] * (mode != "keyword")]
-    assert [query for query in answered if with_rows.search(query, mode=mode)[0].weak] == []
+    firm = [next(hit.id for hit in hits if not hit.weak) for hits in with_rows.search_many(answered, mode=mode)]
+    assert [id.rpartition("/")[2] for id in firm] == ["leave.md", "reisekosten.md", "Pear", "leave.md"][: len(answered)]
 
 
 def test_the_command_says_when_nothing_is_about_the_query(with_rows):

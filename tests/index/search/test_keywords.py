@@ -9,6 +9,7 @@ FOUND_BY = {
     "def parseHTTPResponse(data): return XMLParser(data)": ["response", "parser", "http", "parseHTTPResponse"],
     "המשרד נמצא בירושלים": ["ירושלים", "משרד"],
     "Ask for the Wi-Fi code by e-mail, or in the U.S.A.": ["wifi", "email", "usa", "wi fi"],
+    "L'Oréal sued AT&T.": ["loreal", "oreal", "att", "AT&T"],
     "The checkout has a firewall.": ["check-out", "fire-wall"],
     "نكتب البرامج بلغتي Rust وPython كل يوم": ["Python", "برامج"],
     "Kapıdaki ışık İstanbul'da bozuk.": ["IŞIK", "isik", "istanbul", "kapı"],

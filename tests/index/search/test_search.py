@@ -149,8 +149,8 @@ def test_reranking_gives_the_same_first_hits_for_any_k(handbook):
 def test_a_cross_encoders_slight_preference_does_not_overturn_a_clear_lead():
     ranking = [(1 - 0.5 * bool(n) - n / 100, None, Mock(id=str(n), number=n)) for n in range(40)]
     logits = np.zeros(30)
-    logits[[1, 20]] = 2, 9
-    assert [each[2].number for each in _blended(ranking, logits)] == [0, 1, 20, *range(2, 20), *range(21, 40)]
+    logits[[1, 20]] = 2, 9  # The second gains less than it lags, and the twentieth more than it lags the second.
+    assert [each[2].number for each in _blended(ranking, logits)] == [0, 20, *range(1, 20), *range(21, 40)]
 
 
 def test_dense_search_agrees_with_numpy_across_the_file_and_the_tail(tmp_path):

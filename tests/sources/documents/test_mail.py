@@ -46,6 +46,17 @@ def test_a_mail_reads_alike_however_it_was_sent_and_saved(read, data):
     assert extract.metadata["date"] == "2026-03-31T09:30:00+02:00"
 
 
+def test_a_body_with_a_lost_boundary_is_still_read(read):
+    assert read("a.eml", "Subject: a\nContent-Type: multipart/related; boundary=x\n\nOak chairs").text.endswith(
+        "Oak chairs"
+    )
+
+
+def test_a_line_of_a_body_that_starts_with_from_does_not_end_it(read):
+    body = "From 9:00 to 10:30 in room Zeta.\n\nFrom Monday we open at 9:30.\nThanks"
+    assert read("a.mbox", f"From - Tue Mar 31 09:30:00 2026\nSubject: Hours\n\n{body}").text == f"Hours\n\n{body}"
+
+
 def test_attachments_are_read_or_named(read):
     message = mail()
     message.add_attachment(pdf_bytes([["Invoice for oak chairs."]]), "application", "pdf", filename="../invoice.pdf")

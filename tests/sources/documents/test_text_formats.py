@@ -123,6 +123,8 @@ def test_a_pages_charset(read, declared, text, data):
     [
         ("<ul><li hidden><p>a<li>b</ul>", "b"),
         ("<p hidden>a<h2>b</h2>", "b"),
+        ("<header role=banner>a<h1>b</h1></header><a class=skipper>c</a>", "b c"),
+        ("a<div class=unavailable><a href=b>b</a> <a href=c>c</a></div>", "a b c"),
         ("<dl><dt hidden>a<dd>b</dl><table><tr hidden><td>c<tr><td>d</table>", "b d"),
         ("<p><![CDATA[a < b]]></p>", "a < b"),
         ("<fieldset><legend>a</legend>b</fieldset>c<address>d</address>e<center>f</center>g", "a b c d e f g"),

@@ -10,10 +10,11 @@ import pytest
 
 from semsearch import Document, Index, IndexedPassage, SemsearchError, adapt, evaluate
 from semsearch.index.marks import save_mark
-from semsearch.training.adaptation.material import gather
+from semsearch.sources.labelled.judged import Question, read_questions
+from semsearch.training.adaptation.material import _passage_of, gather
 from semsearch.training.adaptation.session import _same_document
 from semsearch.training.adaptation.views import Lesson, draw_pairs
-from tests.helpers import filler, ids, run, running, write
+from tests.helpers import filler, run, running, write
 
 NICKNAMES = {"walrus": "backups", "falcon": "payroll", "otter": "printers", "heron": "parking", "lynx": "invoices"}
 TEXTS = {
@@ -43,7 +44,7 @@ def original(tmp_path_factory, other_tiny_model):
 
 @pytest.fixture
 def tools(original, tmp_path):
-    with Index.open(shutil.copytree(original, tmp_path / "index")) as index:
+    with Index.open(shutil.copytree(original, tmp_path / "tools")) as index:
         yield index
 
 
@@ -68,19 +69,19 @@ def test_a_killed_run_is_finished_and_the_index_answers_throughout(tools, tmp_pa
 
 
 def test_a_model_that_does_worse_on_the_marks_is_rejected(tools, tmp_path):
-    """The questions teach that the walrus is about backups. The user means the animal."""
-    tools.add([Document("animal", "A large seal with long tusks lives on the Arctic ice, and eats clams.")])
-    for query in ("walrus", "the walrus"):
-        assert ids(tools.search(query, 1)) == ["animal"]
-        save_mark(tools.path, query, "animal", tools.get("animal").text, True)
+    """The user has marked as right what the nicknames find today, and the questions teach something else."""
+    for name, topic in NICKNAMES.items():
+        if topic not in (hit := tools.search(name)[0]).id:
+            save_mark(tools.path, name, hit.id, hit.text, True)
     base, result = tools.model, adapt(tools, TRAINING, out=tmp_path / "model")
     assert (result.saved, result.reason) == (False, "it does worse on the queries that you have marked")
+    assert result.results[1].after > result.results[1].before + 0.2
     assert (tools.model, (tmp_path / "model").exists()) == (base, False)
 
 
 def test_nothing_that_judges_is_trained_on(tools):
     save_mark(tools.path, TRAINING[0]["question"], TRAINING[0]["id"], "", True)
-    material = gather(tools, TRAINING, random.Random(0))
+    material = gather(tools, read_questions(TRAINING, tools.get), random.Random(0))
     passages, asked, marks = (trial.answers for trial in material.trials)
     assert {id for own in passages.values() for id in own}.isdisjoint(own.id for own in material.lessons)
     assert {*asked, *marks}.isdisjoint(question for own in material.lessons for question in own.questions)
@@ -112,3 +113,11 @@ def test_refusals_come_before_any_training(tools, index, tmp_path):
         adapt(tools, [{"question": "Who?", "id": "nobody"}])
     with pytest.raises(SemsearchError, match="has 0 passages"):
         adapt(index)
+
+
+def test_a_mark_is_judged_on_the_passage_that_was_marked():
+    passages = {
+        0: Lesson("a", "How to get back to our shop", ""),
+        40: Lesson("a", "Refunds\nPaid in 14 days.", "Refunds"),
+    }
+    assert _passage_of(Question("how do I get my money back", "a", None, "Paid in 14 days."), passages) is passages[40]
