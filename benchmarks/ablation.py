@@ -19,7 +19,7 @@ from semsearch.vectors.ivf import IvfSearcher
 WITHOUT_RANKING_RULE = {
     "the lift": partial(patch, "semsearch.index.search.fusion._LIFT", 0),
     "the foreign-passage rule": partial(
-        patch.object, searcher, "fuse", lambda pool: fuse(replace(pool, is_foreign=False))
+        patch.object, searcher, "fuse", lambda pool, weight: fuse(replace(pool, is_foreign=False), weight)
     ),
 }
 WITHOUT_IVF_RULE = {

@@ -42,5 +42,9 @@ def stems(word: str, language: str | None) -> list[str]:
         forms = [_ARABIC_ARTICLE.sub("", forms[1].translate(_ARABIC_LETTERS))]
     if language not in vars(_stemmers):
         vars(_stemmers)[language] = Stemmer.Stemmer(language, 0)
+    found = vars(_stemmers)[language].stemWords(forms)
+    if language == "ru":  # Snowball takes the end of a bare stem for an ending: систем gives сист, but система систем.
+        while len(found[-1]) > 4 and (shorter := vars(_stemmers)[language].stemWord(found[-1])) != found[-1]:
+            found = [shorter]
     mark = "" if language == languages[0] else f"{language}:"
-    return list(dict.fromkeys(mark + fold(stem) for stem in vars(_stemmers)[language].stemWords(forms) if stem))
+    return list(dict.fromkeys(mark + fold(stem) for stem in found if stem))

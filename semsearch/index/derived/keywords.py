@@ -64,18 +64,17 @@ class KeywordView:
         """Return the BM25 scores of those among some passages that match at all."""
         return self._run(_among(self._any_term(text), numbers), len(numbers) + 1)
 
-    def match_shares(self, text: str, numbers: list[int]) -> dict[int, float]:
-        """Return some passages' BM25 scores, as shares of that of an average passage with each word once.
+    def full_score(self, text: str) -> float:
+        """Return the BM25 score of an average passage that has each of a query's words once.
 
         A long query is never matched whole, so a few rare words also make a full match.
         """
-        words, total = query_words(text, self._languages), self._searcher.num_docs
-        counts = (
-            max(self._searcher.doc_freq(field, term) for field in _WORD_FIELDS for term in own.terms) for own in words
-        )
-        full = sum(word.weight * _rarity(count, total) for word, count in zip(words, counts, strict=True))
-        full = min(full, _FULL_MATCH_WORDS * _rarity(1, total))
-        return {number: score / full if full else 1 for number, score in self.scores(text, numbers).items()}
+        total, full = self._searcher.num_docs, 0.0
+        for word in query_words(text, self._languages):
+            count = max(self._searcher.doc_freq(field, term) for field in _WORD_FIELDS for term in word.terms)
+            if (full := full + word.weight * _rarity(count, total)) > (most := _FULL_MATCH_WORDS * _rarity(1, total)):
+                return most
+        return full
 
     def has_all_terms(self, text: str, allowed: FilterMask | None) -> bool:
         """Whether some one passage holds every word of a query."""

@@ -21,10 +21,10 @@ def weak_passages(
 
     A cosine can be judged only if the model is known. Without one, no hit that has a cosine is weak.
     """
+    if vector is not None and model is None:
+        return set()
     numbers = [passage.number for *_, passage in found]
-    if vector is not None and snapshot.vectors:
-        if model is None:
-            return set()
+    if vector is not None and model and snapshot.vectors:
         cosines = np.array([cosine for _, cosine, _ in found])
         if (shortness := float(vector @ model.shortness)) > model.usual_shortness:
             own = snapshot.vectors.vectors(numbers) @ model.shortness
@@ -33,8 +33,12 @@ def weak_passages(
         numbers = [number for number, cosine in zip(numbers, cosines, strict=True) if cosine < least]
     if not (numbers and snapshot.keywords):
         return set(numbers)
-    shares, enough = snapshot.keywords.match_shares(text, numbers), _SOME_WORDS if vector is None else _MOST_WORDS
-    return {number for number in numbers if shares.get(number, 0) < enough}
+    if vector is None:  # The scores are BM25 already.
+        scores, enough = {passage.number: score for score, _, passage in found}, _SOME_WORDS
+    else:
+        scores, enough = snapshot.keywords.scores(text, numbers), _MOST_WORDS
+    least = enough * snapshot.keywords.full_score(text)
+    return {number for number in numbers if scores.get(number, 0) < least or not scores.get(number)}
 
 
 def _chance_cosine(spread: float, passages: int) -> float:

@@ -147,12 +147,15 @@ def _search(snapshot: Snapshot, queries: _Queries, limits: Limits, rerank: Reran
     for asking in _parts(range(len(texts) if wanted.k else 0), depth):
         passages = PassageCache(snapshot.db)
         best = dict(_best(snapshot, queries, asking, depth, wanted, passages))
+        weak = {
+            query: weak_passages(snapshot, texts[query], None if vectors is None else vectors[query], own, model)
+            for query, own in best.items()
+        }
         if rerank:
             again = reranked(rerank, [texts[query] for query in best], list(best.values()), passages)
             best = {query: choose_hits(own, limits) for query, own in zip(best, again, strict=True)}
         for query, own in best.items():
-            weak = weak_passages(snapshot, texts[query], None if vectors is None else vectors[query], own, model)
-            results[query] = passages.hits(own, weak)
+            results[query] = passages.hits(own, weak[query])
     return results
 
 

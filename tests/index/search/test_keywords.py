@@ -21,6 +21,7 @@ FOUND_BY = {
     "Les chevaux de l'écurie sont nourris tous les matins par le fermier.": ["cheval", "ecurie"],
     "Las canciones fueron grabadas en un estudio pequeño de la ciudad.": ["canción", "cancion", "grabar"],
     "Talossa on suuri keittiö ja kolme makuuhuonetta toisessa kerroksessa.": ["talo"],
+    "Список операционных систем обновляется каждый месяц.": ["система", "системы"],
     "Οι λογαριασμοί πληρώνονται κάθε μήνα.": ["λογαριασμός"],
     "每天晚上备\n份数据": ["备份"],
 }
