@@ -41,7 +41,7 @@ def test_a_job_on_a_gpu_never_waits_for_an_export(with_a_card, tiny_model, tmp_p
         with Index.create(tmp_path / name, tiny_model) as index:
             index.sync(HANDBOOK)
             assert index.search("paid holiday", rerank="cross-encoder/ms-marco-MiniLM-L6-v2")[0].id.endswith("leave.md")
-    assert Reranker("cross-encoder/ms-marco-MiniLM-L6-v2").score([("owls", NOTES["owl"])]).shape == (1,)
+    assert Reranker("cross-encoder/ms-marco-MiniLM-L6-v2").logits([("owls", NOTES["owl"])]).shape == (1,)
 
 
 def test_small_jobs_stay_on_the_cpu_in_float32_until_they_add_up(with_a_card, tiny_model):

@@ -1,6 +1,7 @@
 """Turn texts into unit vectors, and score pairs of texts. Importing this does not import torch."""
 
 from semsearch.encoding.base import (
+    BACKGROUND_TEXTS,
     Background,
     BaseEncoder,
     NotFiniteError,

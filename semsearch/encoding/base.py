@@ -19,6 +19,7 @@ from semsearch.vectors import are_finite, unit_rows
 Outputs = Iterator[tuple[np.ndarray, np.ndarray]]
 """Batch by batch: the `rows` of some tokens, and the model's float32 output for each."""
 
+BACKGROUND_TEXTS = [*LONE_WORDS, *UNRELATED_SENTENCES]
 BLOCK_CHARACTERS = 1_000_000  # Tokenised at a time.
 _CHARACTERS_A_TEXT = 60  # What a text adds to its block besides its own, so that empty ones fill it too.
 _HUGE = 500_000  # Tokenising takes a hundred times a text's size in memory.
@@ -49,6 +50,13 @@ class Background(NamedTuple):
     """The direction of single words. Any two very short texts are close because both lie along it."""
     usual_shortness: float
     """How far a whole sentence lies along it."""
+
+    @classmethod
+    def of(cls, vectors: np.ndarray) -> "Background":
+        """Measure it from the vectors of `BACKGROUND_TEXTS`."""
+        words, sentences = np.split(vectors, [len(LONE_WORDS)])
+        [shortness] = unit_rows(words.mean(axis=0, keepdims=True))
+        return cls(_spread(sentences), shortness, float(np.mean(sentences @ shortness)))
 
 
 class BaseEncoder(ABC):
@@ -101,10 +109,7 @@ class BaseEncoder(ABC):
 
     @cached_property
     def background(self) -> Background:
-        vectors = self.encode([*LONE_WORDS, *UNRELATED_SENTENCES], "document", progress=False)
-        words, sentences = np.split(vectors, [len(LONE_WORDS)])
-        [shortness] = unit_rows(words.mean(axis=0, keepdims=True))
-        return Background(_spread(sentences), shortness, float(np.mean(sentences @ shortness)))
+        return Background.of(self.encode(BACKGROUND_TEXTS, "document", progress=False))
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         """Count each text's own tokens, without the prompt and the special tokens."""

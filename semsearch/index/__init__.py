@@ -5,6 +5,7 @@ from semsearch.index.derived.folder import is_index
 from semsearch.index.index import Index, opened
 from semsearch.index.info import Contents, Info, SourceInfo
 from semsearch.index.marks import feedback_file, marked_model, save_mark
+from semsearch.index.search.fusion import without_shortness
 from semsearch.index.search.hits import Hit, excerpt
 from semsearch.index.search.request import clean_query
 from semsearch.index.search.reranking import RERANKED

@@ -12,7 +12,7 @@ from semsearch import Document
 from semsearch.index.search.hits import excerpt
 from tests.helpers import HANDBOOK, MINILM, NOTES, ROOT, run, run_json, write
 
-HIT_KEYS = ["id", "score", "similarity", "text", "path", "line", "page", "heading", "start", "end", "metadata"]
+HIT_KEYS = ["id", "score", "similarity", "text", "path", "line", "page", "heading", "start", "end", "metadata", "weak"]
 
 
 def assert_refused(result, cause):
@@ -146,7 +146,7 @@ def test_a_missing_extra_is_named(tmp_path, command, module, extra):
 
 
 @pytest.mark.parametrize(
-    ("typed", "offered"), [("qu", "query"), ("index --wa", "--watch"), ("query --mode k", "keyword")]
+    ("typed", "offered"), [("quer", "query"), ("index --wa", "--watch"), ("query --mode k", "keyword")]
 )
 def test_the_shell_completes(typed, offered):
     words = {"COMP_WORDS": f"semsearch {typed}", "COMP_CWORD": str(len(typed.split()))}

@@ -1,7 +1,7 @@
 """Fuse cosines and BM25 scores into one score. docs/architecture.md has what each rule gains."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -37,11 +37,14 @@ def fuse(pool: Pool, keyword_weight: float) -> tuple[np.ndarray, float]:
     return scores, float(combined(pool.dense.bound, max(0, pool.keyword.bound)))
 
 
-def without_shortness(text: str, vector: np.ndarray, model: Background) -> np.ndarray:
-    """Return the vector to rank by. That of a word or two would otherwise be closest to any passage of one word."""
-    if len(text.split(maxsplit=2)) > 2 or len(query_words(text)) > 3:  # Some scripts have no spaces.
-        return vector
-    return unit_rows((vector - (vector @ model.shortness) * model.shortness)[None])[0]  # type: ignore[no-any-return]
+def without_shortness(texts: Sequence[str], vectors: np.ndarray, model: Background) -> np.ndarray:
+    """Return the vectors to rank by. That of a word or two would otherwise be closest to any passage of one word."""
+    # Some scripts have no spaces.
+    short = [at for at, text in enumerate(texts) if len(text.split(maxsplit=2)) <= 2 and len(query_words(text)) <= 3]
+    vectors = vectors.copy()
+    for at in short:
+        vectors[at] = unit_rows((vectors[at] - (vectors[at] @ model.shortness) * model.shortness)[None])
+    return vectors
 
 
 def _scaling(side: SideScores, floor_if_few: float | None = None) -> Callable[[Any], Any]:

@@ -201,7 +201,7 @@ def _hybrid_rankings(snapshot: Snapshot, queries: _Queries, depth: int, limits: 
     assert snapshot.vectors and snapshot.keywords and queries.vectors is not None
     texts, vectors = queries.texts, queries.vectors
     if queries.model and limits.min_similarity is None:
-        vectors = np.array([without_shortness(*query, queries.model) for query in zip(texts, vectors, strict=True)])
+        vectors = without_shortness(texts, vectors, queries.model)
     found = dense_candidates(snapshot.vectors, vectors, depth, limits)
     for text, vector, original, own, scores, bound in zip(texts, vectors, queries.vectors, *found, strict=True):
         dense = SideScores(dict(zip(own.tolist(), scores.tolist(), strict=True)), bound)

@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 from semsearch.document import Document
-from semsearch.encoding import BaseEncoder
+from semsearch.encoding import BACKGROUND_TEXTS, Background, BaseEncoder
 from semsearch.evaluation import Measurement, mean_score, measure_rankings
-from semsearch.index import Index
+from semsearch.index import Index, without_shortness
 from semsearch.training.adaptation.material import MARKS, Material
 from semsearch.training.report.gate import Verdict, compare
 
@@ -23,7 +23,9 @@ _MARKS_LEEWAY = 0.01
 def trials_under(encoder: BaseEncoder, material: Material) -> Iterator[Callable[[float], list[Measurement]]]:
     """Index the trials' corpus with a model. Yield a function that measures each trial under a keyword weight."""
     corpus, asked = material.corpus, [trial.answers for trial in material.trials]
-    queries, documents = [encoder.encode(list(own), "query") for own in asked], len({own.id for own in corpus})
+    background = Background.of(encoder.encode(BACKGROUND_TEXTS, "document"))  # Training has changed it.
+    queries = [without_shortness(list(own), encoder.encode(list(own), "query"), background) for own in asked]
+    documents = len({own.id for own in corpus})
 
     def measure(answers: dict[str, dict[str, float]], vectors: np.ndarray, weight: float) -> Measurement:
         results = index.search_many(answers, _DEPTH, vectors=vectors, keyword_weight=weight)
