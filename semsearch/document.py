@@ -4,13 +4,20 @@ import datetime
 import math
 import re
 from bisect import bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from operator import itemgetter
 from typing import Any, NamedTuple
+from uuid import UUID
+
+from semsearch.errors import SemsearchError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 NESTING = 100
+
+Id = str | int
+"""An integer stands for its digits."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,6 +87,23 @@ class Extract:
 def valid_unicode(text: str) -> str:
     """Replace halves of surrogate pairs, which JSON can hold and UTF-8 cannot. The length stays."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def document_id(value: Any) -> str:
+    """Return an id as it is stored. A data frame may have turned its integers into floats."""
+    if isinstance(value, str):
+        return valid_unicode(value)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 2**53:
+        return str(int(value))
+    if isinstance(value, Integral | UUID) and not isinstance(value, bool):
+        return str(value)
+    raise SemsearchError(f"A document's id must be a string or an integer, not {value!r}.")
+
+
+def document_ids(values: Any) -> list[str]:
+    """Take one id, or any number of them."""
+    is_several = isinstance(values, Iterable) and not isinstance(values, str | bytes | Mapping)
+    return list(map(document_id, values if is_several else [values]))
 
 
 def json_value(value: Any, depth: int = 0) -> Any:

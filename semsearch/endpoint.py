@@ -1,6 +1,7 @@
 """Reach an OpenAI-compatible endpoint. Its address and key come from the environment alone, and are never shown."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,7 +23,7 @@ class RejectedInputError(RequestError):
 
 def endpoint_client(timeout: float) -> Any:
     """Return the official client, which waits and tries again after a rate limit, a timeout or a server's error."""
-    from openai import OpenAI
+    from openai import DefaultHttpxClient, OpenAI
 
     key, address = os.environ.get("OPENAI_API_KEY", "").strip(), os.environ.get("OPENAI_BASE_URL", "").strip()
     if not (key or address):
@@ -34,9 +35,16 @@ def endpoint_client(timeout: float) -> Any:
         raise SemsearchError("OPENAI_API_KEY holds a character that no key has. Copy it again.")
     try:
         address = address or "https://api.openai.com/v1"
-        return OpenAI(api_key=key or "none", base_url=address, timeout=timeout, max_retries=_RETRIES)
+        http = DefaultHttpxClient(event_hooks={"response": [_mend_status]})
+        return OpenAI(api_key=key or "none", base_url=address, timeout=timeout, max_retries=_RETRIES, http_client=http)
     except Exception:  # The HTTP client's error for a bad address has no base but this.
         raise SemsearchError("OPENAI_BASE_URL is not an address like http://localhost:11434/v1.") from None
+
+
+def _mend_status(response: Any) -> None:
+    """llama.cpp and Ollama call an input that is too long a fault of their own, which the client would retry."""
+    if response.status_code == 500 and re.search(rb"too large|context (length|size)", response.read()):
+        response.status_code = 413
 
 
 @contextmanager

@@ -1,5 +1,7 @@
+import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -9,7 +11,7 @@ from semsearch import Index
 from semsearch.devices import torch_devices
 from semsearch.sources.formats import read_parts
 from semsearch.sources.tables.rows import Columns
-from tests.helpers import HANDBOOK, MINILM, build_tiny_model, write
+from tests.helpers import HANDBOOK, MINILM, build_tiny_model, free_port, write
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -67,16 +69,43 @@ def read(tmp_path):
     return read
 
 
+def installed(*names):
+    return next(filter(None, map(shutil.which, names)), None) or pytest.skip(f"{names[0]} is not installed")
+
+
 @pytest.fixture(scope="module")
 def browser():
     """Headless Chromium, which asks for nothing on the network by itself."""
     from playwright.sync_api import sync_playwright
 
-    if not (program := next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)):
-        pytest.skip("Chromium is not installed")
     quiet = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
+    program = installed("chromium", "chromium-browser", "google-chrome")
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture
+def firefox(tmp_path):
+    """Headless Firefox, through Mozilla's own driver. All but loopback goes to a proxy that is not there."""
+    from marionette_driver.marionette import Marionette
+
+    proxy = {
+        f"network.proxy.{kind}{key}": value
+        for kind in ("http", "ssl")
+        for key, value in (("", "127.0.0.1"), ("_port", 9))
+    }
+    closed = {"network.proxy.type": 1, "network.proxy.failover_direct": False, "network.dns.disabled": True, **proxy}
+    settings = (closed | {"marionette.port": (port := free_port())}).items()
+    write(tmp_path, {"user.js": "".join(f"user_pref({json.dumps(own)[1:-1]});\n" for own in settings)})
+    command = [installed("firefox", "firefox-esr"), "--headless", "--marionette", "--profile", tmp_path]
+    with subprocess.Popen(command, env=os.environ | {"HOME": str(tmp_path)}) as process:
+        try:
+            driver = Marionette("127.0.0.1", port)
+            driver.start_session(timeout=120)
+            driver.timeout.implicit = 10
+            yield driver
+        finally:
+            process.terminate()
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 import json
 import os
 import random
+import socket
 import subprocess
 import sys
 import zipfile
@@ -82,6 +83,11 @@ def serving(index, *options, env=None):
         line = next(line for line in process.stderr if line.startswith(("Serving", "Error", "Traceback")))
         assert line.startswith("Serving"), line + process.stderr.read()
         yield line.split()[-1], process
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as own:
+        return own.getsockname()[1]
 
 
 def saved(document):

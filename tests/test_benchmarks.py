@@ -21,6 +21,7 @@ LAST_ROW = {
     "ablation": "SciFact under MiniLM",
     "adapting": "cisi",
     "relevance": "XQuAD's English",
+    "calls": "of all",
     "encoding": "sentences",
     "filters": "docs/*",
     "gate": "inverted",

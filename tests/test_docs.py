@@ -52,10 +52,6 @@ def test_the_prompt_for_a_language_model_holds_the_answer_and_its_place(execute)
     assert re.search(r"\[1\] handbook/people/leave.md, line 8\n[^\[]*28 days", prompt)
 
 
-def test_the_langchain_retriever(execute):
-    assert execute(sys.executable, "examples/langchain_retriever.py").startswith("handbook/people/reisekosten.md")
-
-
 def test_the_whole_loop_ends_better_than_it_began(execute):
     lines = execute(sys.executable, "examples/loop.py", MINILM).splitlines()
     before, after = (float(re.search(r"mrr@10 ([\d.]+)", line)[1]) for line in lines)

@@ -69,8 +69,8 @@ def test_all_sql_is_in_the_store():
 
 
 def test_one_name_means_one_thing():
-    """The commands are named after the functions that they call."""
+    """The commands are named after the functions that they call, and each framework's store has the same name."""
     kinds = ast.ClassDef, ast.FunctionDef
-    trees = (tree for module, tree in MODULES.items() if module[0] != "cli")
+    trees = (tree for module, tree in MODULES.items() if module[0] not in ("cli", "integrations"))
     names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, kinds))
     assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []

@@ -6,14 +6,14 @@ from collections.abc import Iterable
 from contextlib import nullcontext
 from dataclasses import asdict
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 import semsearch
 from semsearch.cli.options import DEFAULT_INDEX, LOADING, TABLE_COLUMNS, IndexOption, JsonOption, with_options
-from semsearch.cli.output import counted, notice, print_columns, print_json
+from semsearch.cli.output import counted, notice, print_columns, print_json, printable
 from semsearch.sequences import first_few
 
 _SKIPS_SHOWN = 20
@@ -27,7 +27,7 @@ def index(
     ] = None,
     model: Annotated[
         str | None,
-        Option(help="A Hugging Face name or a folder. A different model embeds the whole index again."),
+        Option(help="A Hugging Face name, a folder or openai:NAME. A different model embeds the whole index again."),
     ] = None,
     name: Annotated[str | None, Option(help="A name for the source. Its ids begin with this.")] = None,
     include: Annotated[list[str] | None, Option(metavar="GLOB", help="Read only matching files. Repeatable.")] = None,
@@ -73,6 +73,9 @@ def remove(
     ids: Annotated[
         list[str] | None, Argument(metavar="ID", help="The ids of documents that were added through the library.")
     ] = None,
+    where: Annotated[
+        list[str] | None, Option(metavar="COND", help="Remove the added documents that pass this filter. Repeatable.")
+    ] = None,
     source: Annotated[str | None, Option(metavar="NAME", help="Remove this whole source.")] = None,
     clear_marks: Annotated[
         bool, Option("--clear-marks", help="Also delete the marks on documents that are gone.")
@@ -81,10 +84,11 @@ def remove(
     json: JsonOption = False,
 ) -> None:
     """Take documents, or a whole source, out of the index. Their files are not touched."""
-    if bool(ids) == (source is not None) and (ids or not clear_marks):
-        raise BadParameter("Give either ids or --source NAME.")
+    if bool(ids) + bool(where) + (source is not None) not in (1, not clear_marks):
+        raise BadParameter("Give either ids, --where COND or --source NAME.")
     with semsearch.Index.open(path) as opened:
-        removed = opened.remove(ids or (), source=source, clear_marks=clear_marks)
+        opened.check_fields(where)
+        removed = opened.remove(ids or (), where=where or None, source=source, clear_marks=clear_marks)
     if json:
         print_json({"removed": removed})
     else:
@@ -120,6 +124,21 @@ def info(
             *(("Skipped", f"{skipped.path}: {skipped.reason}") for skipped in found.skipped),
         ]
     )
+
+
+def backup(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A new or empty folder.")],
+    path: IndexOption = DEFAULT_INDEX,
+    json: JsonOption = False,
+) -> None:
+    """Copy the index, its model and its marks, while it is in use. The copy opens with --index DIR."""
+    with semsearch.Index.open(path) as opened:
+        opened.backup(folder)
+    with semsearch.Index.open(folder) as copy:
+        if json:
+            print_json({"path": str(copy.path), "documents": len(copy)})
+        else:
+            print(printable(f"Copied {counted(len(copy), 'document')} to {copy.path}."))
 
 
 def _print_reports(reports: Iterable["semsearch.SyncReport"], json: bool) -> None:

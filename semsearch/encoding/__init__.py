@@ -10,9 +10,9 @@ from semsearch.encoding.base import (
     measure_spread,
     text_blocks,
 )
-from semsearch.encoding.encoder import Encoder
+from semsearch.encoding.encoder import Encoder, OutsideEncoder
 from semsearch.encoding.models.cache import without_pickles
 from semsearch.encoding.models.folder import holds_model, module_folders, names_own_code
-from semsearch.encoding.models.identity import KEYWORD_WEIGHT, SEARCH_SETTINGS, Model
+from semsearch.encoding.models.identity import KEYWORD_WEIGHT, SEARCH_SETTINGS, AnyModel, Model, TextEmbedder
 from semsearch.encoding.reranker import Reranker
 from semsearch.encoding.tokens import ID_BYTES, Tokenizer, Tokens

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import compress, pairwise
 from typing import NamedTuple, Protocol
@@ -77,13 +77,15 @@ class BaseEncoder(ABC):
         exact: bool = False,
         progress: bool = True,
         ids: Sequence[bytes] | None = None,
+        arrived: Callable[[np.ndarray, np.ndarray], object] = lambda rows, vectors: None,
     ) -> np.ndarray:
         """Return one float32 unit row for each text.
 
         `role` picks the model's prompt: `query` and `document` for search, `text` for comparing like
         with like. `exact` forgoes the default int8, which moves a cosine by up to 0.02. A text over
         the model's limit is not cut off: it gets the mean of its parts. `ids` are what `tokenizer.ids`
-        gave for the prompt and each text, if the caller has them.
+        gave for the prompt and each text, if the caller has them. `arrived` is called with the places and
+        vectors of texts as they are done.
         """
         if isinstance(texts, str):
             raise SemsearchError("encode takes a list of texts. For one text, pass [text].")
@@ -99,16 +101,18 @@ class BaseEncoder(ABC):
                 if not are_finite(found):
                     raise NotFiniteError(f"{self.name} gave vectors that are not finite. Use another model.")
                 vectors[rows] = found
+                arrived(rows, found)
                 bar.update(len(rows))
         if parts:
             flat = [part for own in parts.values() for part in own]
             weighted = self.encode(flat, role, exact=exact, progress=progress) * np.array([[len(p)] for p in flat])
             starts = np.cumsum([0, *map(len, parts.values())])[:-1]
             vectors[list(parts)] = unit_rows(np.add.reduceat(weighted, starts))
+            arrived(np.array(list(parts)), vectors[list(parts)])
         return vectors
 
     @cached_property
-    def background(self) -> Background:
+    def background(self) -> Background | None:
         return Background.of(self.encode(BACKGROUND_TEXTS, "document", progress=False))
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
@@ -151,7 +155,7 @@ class BaseEncoder(ABC):
             fits = ((sizes <= most) & (characters <= _HUGE)) | (characters < 2)
             for place in np.flatnonzero(~fits).tolist():
                 count = characters[place] // _HUGE or sizes[place] // ID_BYTES // self.room(role)
-                parts[int(rows[place])] = _cut(block[place], max(2, int(count) + 1))
+                parts[int(rows[place])] = cut_text(block[place], max(2, int(count) + 1))
             if not fits.all():
                 own, block, rows = list(compress(own, fits)), list(compress(block, fits)), rows[fits]
             if block:
@@ -166,7 +170,7 @@ def text_blocks(texts: Sequence[str]) -> Iterator[list[str]]:
         start = end
 
 
-def _cut(text: str, parts: int) -> list[str]:
+def cut_text(text: str, parts: int) -> list[str]:
     """Cut a text into parts of about equal length, at a space where one is near."""
     step = len(text) / parts
     cuts = {0, len(text)}

@@ -1,5 +1,6 @@
 """Token ids as flat arrays, and a tokenizer that tokenises each distinct word once."""
 
+import math
 import re
 import threading
 from array import array
@@ -21,6 +22,7 @@ from semsearch.processes import rare_collections
 ID_BYTES = 4
 _CACHE_BYTES = 100_000_000
 _BYTES_A_WORD, _BYTES_A_CHARACTER = 180, 5  # What the cache holds for a word.
+_BYTES_A_TOKEN = 3.5
 _SHORT_WORD, _WORDS_A_GROUP = 30, 100
 
 Cut = Callable[[str], list[str]]
@@ -190,3 +192,17 @@ def uncut(text: str) -> list[str]:
 
 def _packed(ids: list[int]) -> bytes:
     return array("i", ids).tobytes()
+
+
+class EstimatingTokenizer(Tokenizer):
+    """Stands in for a tokenizer that is not known. It gives each text as many ids as it is likely to have tokens."""
+
+    def __init__(self) -> None:
+        self._opening, self._closing, self.special_count = b"", b"", 0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), ()
+
+    def ids(self, texts: Iterable[str]) -> list[bytes]:
+        sizes = (len(text.encode(errors="replace")) for text in texts)
+        return [bytes(ID_BYTES * math.ceil(size / _BYTES_A_TOKEN)) for size in sizes]

@@ -4,7 +4,7 @@ from semsearch.index.conditions import Where, named_fields, parse_filter
 from semsearch.index.derived.folder import is_index
 from semsearch.index.index import Index, opened
 from semsearch.index.info import Contents, Info, SourceInfo
-from semsearch.index.marks import feedback_file, marked_model, save_mark
+from semsearch.index.marks import feedback_file, marked_model, read_marks, save_mark
 from semsearch.index.search.fusion import without_shortness
 from semsearch.index.search.hits import Hit, excerpt
 from semsearch.index.search.request import clean_query

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semsearch.document import NESTING, valid_unicode
+from semsearch.document import NESTING, document_ids, valid_unicode
 from semsearch.errors import SemsearchError
 from semsearch.sequences import listed, shortened
 
@@ -45,6 +45,10 @@ class Glob(NamedTuple):
     pattern: str
 
 
+class Ids(NamedTuple):
+    ids: list[str]
+
+
 class Not(NamedTuple):
     part: "Filter"
 
@@ -54,7 +58,7 @@ class Joined(NamedTuple):
     parts: list["Filter"]
 
 
-Filter = Condition | Glob | Not | Joined
+Filter = Condition | Glob | Ids | Not | Joined
 
 
 def parse_filter(where: Where | None, path: Paths | None = None) -> Joined | None:
@@ -79,6 +83,18 @@ def named_fields(filter: Filter | None) -> Iterator[str]:
             yield from (field for part in parts for field in named_fields(part))
 
 
+def is_empty(filter: Filter | None) -> bool:
+    """Whether a filter asks nothing of a document, or has a branch that asks nothing."""
+    if isinstance(filter, Joined):
+        return (all if filter.needs_all else any)(map(is_empty, filter.parts))
+    return filter is None
+
+
+def is_negated(filter: Filter) -> bool:
+    """Whether some part of a filter matches the documents that lack its field."""
+    return isinstance(filter, Not) or (isinstance(filter, Joined) and any(map(is_negated, filter.parts)))
+
+
 def _parts(where: Any, depth: int) -> Iterator[Filter]:
     if depth > NESTING:
         raise SemsearchError(f"A filter may be nested {NESTING} levels deep.")
@@ -91,7 +107,9 @@ def _parts(where: Any, depth: int) -> Iterator[Filter]:
         raise SemsearchError(f"A filter is a dict or a list of conditions, not {shortened(repr(where))}.")
     else:
         for key, test in where.items():
-            if key not in ("$and", "$or"):
+            if key == "$id":
+                yield Ids(document_ids(test))
+            elif key not in ("$and", "$or"):
                 yield from _from_operators(valid_unicode(str(key)), test)
             elif test and isinstance(test, list | tuple):
                 yield Joined(key == "$and", [Joined(True, [*_parts(part, depth + 1)]) for part in test])
@@ -128,7 +146,7 @@ def _unquoted(text: str) -> str:
 
 def _from_operators(field: str, test: Any) -> Iterator[Filter]:
     if field in ("$not", "$nor", "$exists", *_SIGNS):
-        raise SemsearchError(f"A filter starts with a field, $and or $or, and not with {field}.")
+        raise SemsearchError(f"A filter starts with a field, $id, $and or $or, and not with {field}.")
     if isinstance(test, Mapping) and not test:
         raise SemsearchError(f"The filter on {field!r} has no operator. Give it one, or a value.")
     for operator, value in (test if isinstance(test, Mapping) else {"$eq": test}).items():

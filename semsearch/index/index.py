@@ -1,21 +1,24 @@
 """The front door: `Index` hands each call to `write`, `sync` or `search`."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
 from semsearch.choices import Device, Mode, Precision
 from semsearch.devices import Hardware
-from semsearch.document import Document
-from semsearch.encoding import Model
+from semsearch.document import Document, Id, document_id, document_ids
+from semsearch.encoding import AnyModel, Model, TextEmbedder
+from semsearch.errors import SemsearchError
 from semsearch.files import PathLike
 from semsearch.index import store
 from semsearch.index.conditions import Paths, Where, parse_filter
 from semsearch.index.info import Contents, Info, read_contents, read_info
 from semsearch.index.models import ModelLoader
-from semsearch.index.search.hits import Hit
+from semsearch.index.search.hits import Hit, opening_hits
 from semsearch.index.search.request import Selection
 from semsearch.index.search.searcher import Searcher
 from semsearch.index.store import Database, IndexedPassage
@@ -23,9 +26,14 @@ from semsearch.index.sync.plan import run_sync
 from semsearch.index.sync.source_sync import SyncReport
 from semsearch.index.sync.sources import SyncRequest
 from semsearch.index.sync.watch import watch_sources
-from semsearch.index.write.direct import add_documents, remove_documents
+from semsearch.index.write.backup import back_up
+from semsearch.index.write.direct import add_documents, remove_documents, update_document
 from semsearch.index.write.upkeep import check_index, create_index, switch_model, upgrade_index
 from semsearch.index.write.writer import writing
+from semsearch.sequences import listed
+from semsearch.sources import Columns
+
+_TEMPORARY = ":memory:"
 
 
 class Index:
@@ -35,6 +43,7 @@ class Index:
         """Use `Index.open` or `Index.create`."""
         self.path, self._models, self._database = folder, models, Database(folder)
         self._searcher = Searcher(self._database, models)
+        self._temporary: TemporaryDirectory[str] | None = None
         upgrade_index(self._database, models)
 
     @classmethod
@@ -42,13 +51,22 @@ class Index:
         cls,
         path: PathLike,
         *,
+        encoder: TextEmbedder | None = None,
         device: Device = "auto",
         precision: Precision = "auto",
         trust_remote_code: bool = False,
     ) -> Self:
-        """Open an existing index, and upgrade one of an earlier format. This never creates one, and loads no model."""
+        """Open an existing index, and upgrade one of an earlier format. This never creates one, and loads no model.
+
+        An index that was made with an `encoder` needs one of the same name to embed text.
+        """
+        if os.fspath(path) == _TEMPORARY:
+            raise SemsearchError(f'A temporary index cannot be opened. Make one with Index.create("{_TEMPORARY}").')
         folder = Path(path).expanduser().resolve()
-        return cls(folder, ModelLoader(folder, Hardware(device, precision), trust_remote_code))
+        index = cls(folder, models := ModelLoader(folder, Hardware(device, precision), trust_remote_code, encoder))
+        if encoder is not None:
+            models.refuse_other_encoder(index._database.state())
+        return index
 
     @classmethod
     def create(
@@ -56,17 +74,26 @@ class Index:
         path: PathLike,
         model: PathLike | None = None,
         *,
+        encoder: TextEmbedder | None = None,
         dimension: int | None = None,
         exist_ok: bool = False,
         device: Device = "auto",
         precision: Precision = "auto",
         trust_remote_code: bool = False,
     ) -> Self:
-        """Make an index for a model, or with `dimension`, for vectors made elsewhere."""
-        folder = Path(path).expanduser().resolve()
-        models = ModelLoader(folder, Hardware(device, precision), trust_remote_code)
-        create_index(folder, models, model, dimension, exist_ok)
-        return cls(folder, models)
+        """Make an index for a model, for your own `encoder`, or with `dimension`, for vectors made elsewhere.
+
+        With the path ":memory:" it is temporary, and is deleted when it is closed.
+        """
+        if sum(given is not None for given in (model, encoder, dimension)) > 1:
+            raise SemsearchError("Give either a model, an encoder, or a dimension for vectors made elsewhere.")
+        temporary = TemporaryDirectory(ignore_cleanup_errors=True) if os.fspath(path) == _TEMPORARY else None
+        folder = (Path(temporary.name, "index") if temporary else Path(path)).expanduser().resolve()
+        models = ModelLoader(folder, Hardware(device, precision), trust_remote_code, encoder)
+        create_index(folder, models, model if encoder is None else encoder, dimension, exist_ok)
+        index = cls(folder, models)
+        index._temporary = temporary
+        return index
 
     def sync(
         self,
@@ -101,23 +128,40 @@ class Index:
         """
         return watch_sources(self._database, self._models, SyncRequest(sources, **options))
 
-    def add(self, documents: Iterable[Document], vectors: Any = None) -> None:
-        """Add documents, replacing any earlier ones with their ids. When this returns, they are on disk."""
-        given: list[Document] = [documents] if isinstance(documents, Document) else list(documents)
-        with writing(self._database, self._models) as writer:
-            add_documents(writer, given, vectors)
+    def add(
+        self, documents: Any, vectors: Any = None, *, text: Sequence[str] | None = None, id: str | None = None
+    ) -> list[str]:
+        """Add Documents, strings, dicts, or the rows of a data frame or data set, and return their ids.
 
-    def remove(self, ids: Iterable[str] = (), *, source: str | None = None, clear_marks: bool = False) -> int:
-        """Remove documents that `add` put in, or a whole source, and return how many were removed.
+        A document replaces any earlier one with its id. One without an id gets a hash of its content. `text` and `id`
+        name a row's columns, and its others become metadata. When this returns, the documents are on disk.
+        """
+        return add_documents(self._database, self._models, documents, vectors, Columns(listed(text), id))
+
+    def update(self, id: Id, metadata: Mapping[str, Any]) -> None:
+        """Replace the metadata of a document that `add` put in. Nothing is embedded."""
+        with writing(self._database, self._models) as writer:
+            update_document(writer, document_id(id), metadata)
+
+    def remove(
+        self,
+        ids: Id | Iterable[Id] = (),
+        *,
+        where: Where | None = None,
+        source: str | None = None,
+        clear_marks: bool = False,
+    ) -> int:
+        """Remove documents that `add` put in, by id or by a filter, or a whole source. Return how many went.
 
         The marks file quotes passages. `clear_marks` also drops the marks on every document that is gone.
         """
+        wanted = document_ids(ids)
         with writing(self._database, self._models) as writer:
-            return remove_documents(writer, ids, source, clear_marks)
+            return remove_documents(writer, wanted, where, source, clear_marks)
 
-    def get(self, id: str) -> Document | None:
+    def get(self, id: Id) -> Document | None:
         with self._database.connection() as db:
-            return store.read_document(db, id)
+            return store.read_document(db, document_id(id))
 
     def search(
         self,
@@ -164,7 +208,7 @@ class Index:
 
     def similar(
         self,
-        id: str,
+        id: Id,
         k: int = 10,
         *,
         start: int | None = None,
@@ -173,7 +217,7 @@ class Index:
         per_document: int = 1,
     ) -> list[Hit]:
         """Return other documents' passages that are like a document, or like its passage at the offset `start`."""
-        return self._searcher.similar(id, start, Selection(k, per_document, parse_filter(where, path)))
+        return self._searcher.similar(document_id(id), start, Selection(k, per_document, parse_filter(where, path)))
 
     def warm_up(self) -> None:
         """Load the model and open the search files now, so that the first search need not."""
@@ -189,13 +233,25 @@ class Index:
 
     def contents(self) -> Contents:
         """Return every document, each with one vector."""
-        return read_contents(self._database)
+        return read_contents(self._database, self._models)
 
-    def passages(self, where: Where | None = None) -> Iterator[IndexedPassage]:
+    def documents(self, where: Where | None = None, *, path: Paths | None = None) -> Iterator[Document]:
+        """Yield every document that passes a filter, in the order in which they were indexed."""
+        return self._searcher.pages(parse_filter(where, path), store.documents_from)
+
+    def passages(self, where: Where | None = None, *, path: Paths | None = None) -> Iterator[IndexedPassage]:
         """Yield every passage that passes a filter, with its vector, in the order in which they were indexed."""
-        return self._searcher.passages(parse_filter(where))
+        return self._searcher.pages(parse_filter(where, path), store.indexed_passages)
 
-    def change_model(self, model: PathLike | Model) -> None:
+    def browse(self, k: int = 10, *, where: Where | None = None, path: Paths | None = None) -> list[Hit]:
+        """Return the opening passages of the first documents that pass a filter, as hits with a score of 0."""
+        return list(islice(self._searcher.pages(parse_filter(where, path), opening_hits), k))
+
+    def backup(self, folder: PathLike) -> None:
+        """Copy the latest commit, the model and the marks to a new folder, which then opens as an index."""
+        back_up(self._database, self._models, Path(folder).expanduser().resolve())
+
+    def change_model(self, model: AnyModel) -> None:
         """Embed the stored text with another model, and read no source. The old vectors answer until it is done."""
         switch_model(self._database, self._models, model)
 
@@ -214,7 +270,7 @@ class Index:
     @property
     def model(self) -> Model | None:
         """None if the index holds vectors made elsewhere."""
-        return self._database.state().bound_model(self.path)
+        return self._models.bound(self._database.state())
 
     def info(self) -> Info:
         return read_info(self._database, self._models.hardware.device_for(bulk=True))
@@ -226,6 +282,12 @@ class Index:
     def close(self) -> None:
         self._database.close()
         self._searcher.close()
+        if self._temporary:
+            self._temporary.cleanup()
+
+    def __contains__(self, id: Id) -> bool:
+        with self._database.connection() as db:
+            return bool(store.find_documents(db, [document_id(id)]))
 
     def __len__(self) -> int:
         return self._database.state().documents

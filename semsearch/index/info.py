@@ -8,6 +8,7 @@ import numpy as np
 from semsearch.document import Document
 from semsearch.encoding import Model
 from semsearch.index import store
+from semsearch.index.models import ModelLoader
 from semsearch.index.store import Database, Skipped
 
 
@@ -77,6 +78,6 @@ class Contents:
     model: Model | None
 
 
-def read_contents(database: Database) -> Contents:
+def read_contents(database: Database, models: ModelLoader) -> Contents:
     with database.reading() as (db, state):
-        return Contents(*store.documents_with_vectors(db, state.dimension), state.bound_model(database.folder))
+        return Contents(*store.documents_with_vectors(db, state.dimension), models.bound(state))

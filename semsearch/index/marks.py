@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -34,10 +35,23 @@ def save_mark(index: Path, query: str, id: str, passage: str, is_right: bool | N
     """Replace any earlier mark of this passage for this query. None takes it back."""
     query = query.strip()
     with _editing(index) as lines:
-        lines[:] = (line for line in lines if not _is_about(_row(line), query, passage))
+        lines[:] = (line for line in lines if _subject(_row(line)) != (query, passage))
         if is_right is not None:
             row = {"query": query, "positive" if is_right else "negative": passage, "id": id}
             lines.append(json.dumps(row | {"time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"}, ensure_ascii=False))
+
+
+def read_marks(index: Path) -> dict[tuple[str, str], bool]:
+    """Return whether each marked passage is right, by its query and its text. A file that cannot be read has none."""
+    with suppress(OSError, SemsearchError):
+        status = (path := feedback_file(index)).stat()
+        return _marks(path, (status.st_ino, status.st_size, status.st_mtime_ns))
+    return {}
+
+
+@lru_cache(maxsize=8)
+def _marks(path: Path, _version: tuple[int, ...]) -> dict[tuple[str, str], bool]:
+    return {subject: "positive" in row for row in map(_row, _lines(path)) if (subject := _subject(row))}
 
 
 def count_orphans(index: Path, db: Connection) -> int:
@@ -93,5 +107,9 @@ def _row(line: str) -> dict[str, Any]:
     return row if isinstance(row, dict) else {}
 
 
-def _is_about(row: dict[str, Any], query: str, passage: str) -> bool:
-    return row.get("query") == query and [row[side] for side in ("positive", "negative") if side in row] == [passage]
+def _subject(row: dict[str, Any]) -> tuple[str, str] | None:
+    """Return the query and the passage of a mark, or None if the row is something else."""
+    match row.get("query"), [row[side] for side in ("positive", "negative") if side in row]:
+        case str(query), [str(passage)]:
+            return query, passage
+    return None

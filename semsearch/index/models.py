@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from semsearch.devices import Hardware
-from semsearch.encoding import Encoder, Model, without_pickles
+from semsearch.encoding import AnyModel, Encoder, Model, OutsideEncoder, without_pickles
 from semsearch.errors import SemsearchError
-from semsearch.files import PathLike, flush_to_disk, fresh_name
+from semsearch.files import flush_to_disk, fresh_name
 from semsearch.index.store import State
 from semsearch.text import CHUNKER_VERSION
 
@@ -25,8 +25,9 @@ log = logging.getLogger(__name__)
 class ModelLoader:
     """Loads an index's encoder and rerankers on first use."""
 
-    def __init__(self, folder: Path, hardware: Hardware, trust_remote_code: bool) -> None:
-        self.hardware = hardware
+    def __init__(self, folder: Path, hardware: Hardware, trust_remote_code: bool, own: AnyModel | None = None) -> None:
+        """`own` is the encoder that the user has passed, if any."""
+        self.hardware, self._own = hardware, None if own is None else Model.resolve(own)
         self._folder, self._trust_remote_code = folder, trust_remote_code
         self._cluster: DaskCluster | None = None
         self._lock, self._reranker_lock = threading.Lock(), threading.Lock()
@@ -47,18 +48,35 @@ class ModelLoader:
 
     def in_folder(self, folder: Path) -> "ModelLoader":
         """Return a new loader with the same settings."""
-        return ModelLoader(folder, self.hardware, self._trust_remote_code)
+        return ModelLoader(folder, self.hardware, self._trust_remote_code, self._own)
 
-    def resolve(self, name: PathLike) -> Model:
+    def resolve(self, name: AnyModel) -> Model:
         return without_pickles(Model.resolve(name), self._trust_remote_code)
 
-    def is_bound(self, state: State, name: PathLike) -> bool:
+    def bound(self, state: State) -> Model | None:
+        """Return the model that `state` is bound to, with the user's embedder if it is that."""
+        model = state.bound_model(self._folder)
+        if model and self._own and self._own.fingerprint == model.fingerprint:
+            return replace(model, embedder=self._own.embedder)
+        return model
+
+    def refuse_other_encoder(self, state: State) -> None:
+        if self._own and self.resolve(self._own).fingerprint != state.fingerprint:
+            raise SemsearchError(
+                f"The index at {self._folder} was made with {state.model or 'no model'}, not {self._own.name}. "
+                "To change it, open it without an encoder and call change_model."
+            )
+
+    def is_bound(self, state: State, name: AnyModel) -> bool:
         """Whether a name means the index's own model. A hub model stays at the revision that the index has pinned."""
-        if state.revision and name == state.model and not Path(name).is_dir():
+        if state.revision and name == state.model and not Path(str(name)).is_dir():
             return True
         return self.resolve(name).fingerprint == state.fingerprint
 
     def load(self, model: Model) -> Encoder:
+        self._own = model if model.embedder is not None else self._own
+        if self._cluster and model.is_outside:
+            raise SemsearchError(f"{model.name} does not run on a cluster's workers. Leave out --scheduler.")
         if self._cluster:
             from semsearch.encoding.dask_cluster import DaskEncoder
 
@@ -69,7 +87,7 @@ class ModelLoader:
 
     def encoder(self, state: State) -> Encoder:
         """Return the model that `state` is bound to, which another process may have changed."""
-        if (model := state.bound_model(self._folder)) is None:
+        if (model := self.bound(state)) is None:
             raise SemsearchError(
                 f"The index at {self._folder} holds vectors made elsewhere, and has no model to embed text with. "
                 "Pass vectors, or search with --mode keyword."
@@ -93,6 +111,7 @@ def bind_model(state: State, encoder: Encoder, folder: Path) -> None:
     model = encoder.model
     state.model, state.fingerprint, state.revision = model.name, model.fingerprint, model.revision
     state.dimension, state.chunker_version, state.model_folder = encoder.dimension, CHUNKER_VERSION, None
+    state.profile = encoder.profile if isinstance(encoder, OutsideEncoder) else ""
     state.keyword_weight = model.keyword_weight()
     if model.folder:
         _copy_in(model, state, folder)

@@ -9,7 +9,7 @@ import numpy as np
 
 from semsearch.choices import Device, Precision, Role
 from semsearch.devices import Hardware
-from semsearch.encoding import Encoder, measure_spread
+from semsearch.encoding import AnyModel, Encoder, measure_spread
 from semsearch.errors import SemsearchError
 from semsearch.files import PathLike
 from semsearch.mining.facts.claims import Judge
@@ -31,7 +31,7 @@ class MiningOptions(TypedDict, total=False):
 
     text: Sequence[str] | str | None
     id: str | None
-    model: PathLike | None
+    model: AnyModel | None
     device: Device
     precision: Precision
     trust_remote_code: bool

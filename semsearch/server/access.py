@@ -50,7 +50,9 @@ class Access:
         if not (is_loopback(name) or (self.token and (name in self._names or _address(name)))):
             return 403, f"This server does not answer to the name {name!r}. To let it, start it with --allow-host."
         own = origin and origin.partition("://")[2]
-        if origin is not None and not (own and (own.lower() == host.lower() or _host_name(own) in self._other_names)):
+        is_own = own and (own.lower() == host.lower() or _host_name(own) in self._other_names)
+        # A proxy may have changed the Host header. The browser's own word, which no page can set, then decides.
+        if origin is not None and not is_own and headers.get("sec-fetch-site") != "same-origin":
             return 403, "Pages of other sites may not use this server."
         if not path.startswith("/api/"):
             return None

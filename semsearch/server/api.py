@@ -15,13 +15,14 @@ from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
 from semsearch.errors import NoDocumentError, SemsearchError
-from semsearch.index import Hit, Index, Info, StorageError, Where, clean_query, excerpt, save_mark
+from semsearch.index import Hit, Index, Info, StorageError, Where, clean_query, excerpt, read_marks, save_mark
 from semsearch.processes import CORES
 from semsearch.server.access import Access, AccessMiddleware
 from semsearch.server.messages import (
     MOST_LENGTH,
     USUAL_LENGTH,
     BatchSearch,
+    Browse,
     Failure,
     Hits,
     Mark,
@@ -37,8 +38,9 @@ from semsearch.server.messages import (
 _PAGE = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in ("page", "api", "card", "form", "text")},
 }
+_MARK_NAMES = {True: "right", False: "wrong", None: None}
 _HIT_KEYS = [field.name for field in fields(Hit)]
 
 
@@ -74,20 +76,27 @@ def _api(index: Index) -> APIRouter:
     async def search(asked: Annotated[Search, Query()]) -> Response:
         """Return the passages that best answer a query."""
         options = asked.model_dump(exclude={"q", "excerpts"})
-        highlighted = asked.q if asked.excerpts else None
-        return await answer(lambda: _hits(index.search(asked.q, **options), highlighted), asked.where)
+        return await answer(
+            lambda: _hits(index, index.search(asked.q, **options), asked.q, asked.excerpts), asked.where
+        )
 
     @api.post("/search", response_model=Results)
     async def search_many(asked: BatchSearch) -> Response:
         """Return the hits of each query, in order."""
         search = partial(index.search_many, asked.queries, **asked.model_dump(exclude={"queries"}))
-        return await answer(lambda: {"results": list(map(_hits, search()))}, asked.where)
+        return await answer(lambda: {"results": list(map(partial(_hits, index), search(), asked.queries))}, asked.where)
 
     @api.get("/similar", response_model=Hits)
     async def similar(asked: Annotated[Similar, Query()]) -> Response:
         """Return the passages that are most like a document, or like one of its passages."""
         options = asked.model_dump(exclude={"excerpts"})
-        return await answer(lambda: _hits(index.similar(**options), "" if asked.excerpts else None), asked.where)
+        return await answer(lambda: _hits(index, index.similar(**options), "", asked.excerpts), asked.where)
+
+    @api.get("/browse", response_model=Hits)
+    async def browse(asked: Annotated[Browse, Query()]) -> Response:
+        """Return the opening passages of the first documents that pass a filter."""
+        options = asked.model_dump(exclude={"excerpts"})
+        return await answer(lambda: _hits(index, index.browse(**options), "", asked.excerpts), asked.where)
 
     @api.get("/document", response_model=Stretch)
     async def document(
@@ -113,7 +122,7 @@ def _api(index: Index) -> APIRouter:
         """Mark a hit as right or wrong, in the file beside the index."""
 
         def write() -> object:
-            if asked.text not in find_document(index, asked.id).text:
+            if asked.right is not None and asked.text not in find_document(index, asked.id).text:
                 raise SemsearchError(f"{asked.id} no longer holds this text. Search again.")
             save_mark(index.path, clean_query(asked.query), asked.id, asked.text, asked.right)
             return {"right": asked.right}
@@ -123,11 +132,13 @@ def _api(index: Index) -> APIRouter:
     return api
 
 
-def _hits(hits: list[Hit], highlighted: str | None = None) -> dict[str, Any]:
+def _hits(index: Index, hits: list[Hit], query: str, excerpts: bool = False) -> dict[str, Any]:
+    marks, asked = read_marks(index.path), query and clean_query(query)
     return {
         "hits": [
             {key: getattr(hit, key) for key in _HIT_KEYS}
-            | ({} if highlighted is None else {"excerpt": excerpt(hit, highlighted)})
+            | {"mark": _MARK_NAMES[marks.get((asked, hit.text))]}
+            | ({"excerpt": excerpt(hit, query)} if excerpts else {})
             for hit in hits
         ]
     }

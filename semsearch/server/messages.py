@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import islice
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator, model_validator
 
@@ -22,13 +22,12 @@ GlobTexts = Annotated[list[GlobText], Field(max_length=MOST_CONDITIONS)]
 USUAL_LENGTH, MOST_LENGTH = 20_000, 1_000_000
 
 
-class HitOptions(BaseModel):
+class Filtered(BaseModel):
     model_config = ConfigDict(extra="forbid")  # A mistyped filter must not pass for no filter.
 
     k: int = Field(10, ge=0, le=MOST_REQUEST_HITS, description="How many hits.")
     where: ConditionTexts = Field([], description="Conditions such as `year>=2020`, or filters in JSON.")
     path: GlobTexts = Field([], description="Globs on ids, of which any may match. `!GLOB` leaves out.")
-    per_document: int = Field(1, ge=0, description="The most hits from one document; 0 for no cap.")
 
     @field_validator("where")
     @classmethod
@@ -37,6 +36,14 @@ class HitOptions(BaseModel):
         if len(list(islice(named_fields(parse_filter(where)), MOST_CONDITIONS + 1))) > MOST_CONDITIONS:
             raise ValueError(f"a filter may have {MOST_CONDITIONS} conditions; use $in for many values")
         return where
+
+
+class Browse(Filtered):
+    excerpts: bool = False
+
+
+class HitOptions(Filtered):
+    per_document: int = Field(1, ge=0, description="The most hits from one document; 0 for no cap.")
 
 
 class SearchOptions(HitOptions):
@@ -76,8 +83,14 @@ class Mark(BaseModel):
     right: bool | None = Field(description="null takes a mark back.")
 
 
+@dataclass(slots=True)
+class MarkedHit(Hit):
+    mark: Literal["right", "wrong"] | None = None
+    """As the marks file has it, for this query and this text."""
+
+
 class Hits(BaseModel):
-    hits: list[Hit]
+    hits: list[MarkedHit]
 
 
 class Results(BaseModel):

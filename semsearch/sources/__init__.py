@@ -8,7 +8,7 @@ from semsearch.sources.labelled.judged import NoQuestionsError, Question, answer
 from semsearch.sources.labelled.splits import Retrieval, flatten_paths, is_beir, open_data
 from semsearch.sources.limits import TEXT_BYTES
 from semsearch.sources.opening import read_text
-from semsearch.sources.tables.grid import column_key
+from semsearch.sources.tables.grid import BODY_COLUMNS, column_key
 from semsearch.sources.tables.read import (
     HUB_PREFIX,
     TABLE_SUFFIXES,
@@ -16,6 +16,7 @@ from semsearch.sources.tables.read import (
     Table,
     cell_text,
     read_tables,
+    rows_in_memory,
     tables_in_memory,
 )
 from semsearch.sources.tables.rows import Columns, Row, RowIds, read_queries, searchable_text, table_rows

@@ -22,3 +22,21 @@ def served(tmp_path_factory):
         )
         with serving(index.path) as (address, _):
             yield index, address
+
+
+@pytest.fixture
+def visit(served, browser):
+    """Open the page. It must then raise no error, and ask nothing of any other address."""
+    problems, pages = [], []
+
+    def visit(query="", address=served[1], **device):
+        pages.append(page := browser.new_page(**device))
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda request: request.url.startswith(address) or problems.append(request.url))
+        page.goto(f"{address}/{query}", wait_until="networkidle")
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert problems == []

@@ -29,7 +29,10 @@ def client(served):
     ],
 )
 def test_a_search_gives_what_the_library_gives(served, client, options):
-    expected = [[asdict(hit) for hit in served[0].search(text, **options)] for text in ("paid holiday", "Hotel")]
+    expected = [
+        [asdict(hit) | {"mark": None} for hit in served[0].search(text, **options)]
+        for text in ("paid holiday", "Hotel")
+    ]
     assert expected[0]
     assert client.get("/api/search", params={"q": "paid holiday", **options}).json() == {"hits": expected[0]}
     batch = client.post("/api/search", json={"queries": ["paid holiday", "Hotel"], **options}).json()

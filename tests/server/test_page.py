@@ -1,32 +1,19 @@
-"""The page, in headless Chromium."""
+"""The page, in headless Chromium and Firefox."""
 
 import json
+import re
+import shutil
+import subprocess
+import time
 
 import pytest
+from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from semsearch import Document
 from semsearch.index.marks import feedback_file
-from tests.helpers import serving
+from tests.helpers import ROOT, free_port, serving
 from tests.server.conftest import HOSTILE
-
-
-@pytest.fixture
-def visit(served, browser):
-    """Open the page. It must then raise no error, and ask nothing of any other address."""
-    problems, pages = [], []
-
-    def visit(query="", address=served[1], **device):
-        pages.append(page := browser.new_page(**device))
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda request: request.url.startswith(address) or problems.append(request.url))
-        page.goto(f"{address}/{query}", wait_until="networkidle")
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert problems == []
 
 
 def test_results_come_as_you_type_and_the_address_holds_the_query(visit):
@@ -114,8 +101,79 @@ def test_a_phone_in_dark_mode_with_right_to_left_text(visit):
 def test_the_page_asks_for_the_token(served, visit):
     with serving(served[0].path, env={"SEMSEARCH_TOKEN": "s3cret"}) as (address, _):
         page = visit("?q=hotel", address)
+        page.keyboard.type("s in Paris", delay=60)
+        assert (
+            "s in Paris" in page.get_by_role("searchbox").input_value(),
+            page.get_by_label("token").input_value(),
+        ) == (True, "")
         for token, said in (("wrong", "That is not the token."), ("s3cret", "10 results")):
             page.get_by_label("token").fill(token)
             page.keyboard.press("Enter")
             expect(page.get_by_role("status")).to_have_text(said)
         assert "s3cret" not in page.url
+
+
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_axe_finds_no_barrier(visit, scheme):
+    page = visit("?q=days&mode=keyword&path=*leave*", color_scheme=scheme, bypass_csp=True)
+    page.get_by_text("Filters").click()
+    page.locator(".title").first.click()
+    expect(page.locator(".other").first).to_be_visible()
+    page.route("**/api/**", lambda route: route.abort())
+    page.get_by_text("✓ Right").first.click()
+    expect(page.get_by_text("does not answer")).to_be_visible()
+    page.evaluate("document.getElementById('unlock').hidden = false")
+    results = Axe().run(page)
+    assert results.violations_count == 0, results.generate_report()
+
+
+def search_open_and_mark(page, index):
+    page.get_by_role("searchbox").fill(query := f"paid holiday {page.url}")
+    (first := page.get_by_role("listitem").first).locator(".title").click()
+    expect(first.locator(".context mark")).to_contain_text("28 days")
+    first.get_by_text("✓ Right").click()
+    expect(first.get_by_text("✓ Right")).to_have_attribute("aria-pressed", "true")
+    assert query in feedback_file(index.path).read_text()
+    first.get_by_text("More like this").click()
+    expect(page.get_by_role("status")).to_contain_text("like handbook/people/leave.md")
+    page.evaluate("history.back()")
+    expect(first.locator(".context mark")).to_contain_text("28 days")
+    feedback_file(index.path).unlink()
+
+
+def test_in_firefox(served, firefox):
+    def find(selector):
+        return firefox.find_element("css selector", selector)
+
+    firefox.navigate(served[1])
+    find("#q").send_keys("paid holiday days\n")
+    find("#hits[aria-busy=false] .title").click()
+    assert "28 days" in find(".context mark").text
+    find(".verdict").click()
+    assert find("[aria-pressed=true]").text == "✓ Right"
+    find(".like").click()
+    assert find(".verdict[hidden]") and "like handbook/people/leave.md" in find("#status").text
+    firefox.go_back()
+    assert "28 days" in find("li:has([aria-pressed=true]) .context mark").text
+    feedback_file(served[0].path).unlink()
+
+
+@pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
+@pytest.mark.parametrize("passes_host", [True, False])
+def test_under_a_sub_path_behind_the_proxy_of_the_docs(served, visit, tmp_path, passes_host):
+    location = re.search(r"```nginx\n(.*?)```", (ROOT / "docs" / "serve.md").read_text(encoding="utf-8"), re.DOTALL)[1]
+    location = location.replace("http://127.0.0.1:8000", served[1])
+    location = location if passes_host else re.sub("proxy_set_header.*", "", location)
+    folders = "".join(f"{kind}_temp_path {kind};" for kind in ("client_body", "proxy", "fastcgi", "uwsgi", "scgi"))
+    server = f"server {{ listen 127.0.0.1:{(port := free_port())}; {location} }}"
+    (settings := tmp_path / "nginx.conf").write_text(
+        f"daemon off; master_process off; pid pid; events {{}} http {{ access_log off; {folders} {server} }}"
+    )
+    with subprocess.Popen(["nginx", "-p", tmp_path, "-c", settings, "-e", "stderr"]) as proxy:
+        try:
+            while not (tmp_path / "pid").exists():
+                assert proxy.poll() is None
+                time.sleep(0.05)
+            search_open_and_mark(visit(address=f"http://127.0.0.1:{port}/search"), served[0])
+        finally:
+            proxy.kill()

@@ -11,6 +11,7 @@ from semsearch.encoding.base import Runtime
 from semsearch.encoding.models.cache import CachedModel, ModelKind, cache_facts, cached, export, is_exported
 from semsearch.encoding.models.identity import Model
 from semsearch.encoding.tokens import Tokenizer
+from semsearch.errors import SemsearchError
 from semsearch.processes import CORES
 
 if TYPE_CHECKING:
@@ -30,6 +31,8 @@ class Runtimes:
         self._lock = threading.Lock()  # Threads that come together must not each load the model.
         self._characters = 0
         self._is_on_gpu = False
+        if model.is_outside:
+            raise SemsearchError(f"{model.name} only embeds. For this, name a local model.")
         if prepared := cached(model, kind):
             self.prepared = prepared
         elif hardware.device_for(bulk=True) == "cpu":  # In a process of its own, which spares this one torch.

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from semsearch.encoding import Background
+from semsearch.index.derived.bm25 import KeywordQuery
 from semsearch.index.search.hits import ScoredPassage
 from semsearch.index.search.snapshots import Snapshot
 
@@ -15,7 +16,11 @@ _MOST_WORDS, _SOME_WORDS = 0.8, 0.3  # Shares of a full keyword match.
 
 
 def weak_passages(
-    snapshot: Snapshot, text: str, vector: np.ndarray | None, found: Sequence[ScoredPassage], model: Background | None
+    snapshot: Snapshot,
+    query: KeywordQuery | None,
+    vector: np.ndarray | None,
+    found: Sequence[ScoredPassage],
+    model: Background | None,
 ) -> set[int]:
     """Return the numbers of the passages that neither their cosine nor their words speak for.
 
@@ -31,13 +36,13 @@ def weak_passages(
             cosines -= shortness * np.maximum(0, own - model.usual_shortness)
         least = _chance_cosine(model.spread, snapshot.state.passages)
         numbers = [number for number, cosine in zip(numbers, cosines, strict=True) if cosine < least]
-    if not (numbers and snapshot.keywords):
+    if not (numbers and snapshot.keywords and query):
         return set(numbers)
     if vector is None:  # The scores are BM25 already.
         scores, enough = {passage.number: score for score, _, passage in found}, _SOME_WORDS
     else:
-        scores, enough = snapshot.keywords.scores(text, numbers), _MOST_WORDS
-    least = enough * snapshot.keywords.full_score(text)
+        scores, enough = snapshot.keywords.scores(query.weights, numbers), _MOST_WORDS
+    least = enough * query.full_score
     return {number for number in numbers if scores.get(number, 0) < least or not scores.get(number)}
 
 

@@ -193,3 +193,9 @@ def _below_heading(hit: Hit) -> str:
         if line.strip("# ") == hit.heading:
             return _UNDERLINE.sub("", "\n".join(lines[number:])).strip() or hit.text
     return hit.text
+
+
+def opening_hits(db: Connection, numbers: list[int]) -> list[Hit]:
+    """Return those of some passages that open their document, as hits with no score."""
+    found = store.read_passages(db, store.first_passages(db, numbers))
+    return PassageCache(db).hits(((0.0, None, passage) for passage in found), ())

@@ -1,18 +1,19 @@
 """Answer a batch of queries from one snapshot. One query is a batch of one."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from semsearch.choices import RERANK_MODEL, Mode
 from semsearch.encoding import Background
-from semsearch.errors import NoDocumentError
+from semsearch.errors import NoDocumentError, SemsearchError
 from semsearch.index import store
 from semsearch.index.conditions import Filter
+from semsearch.index.derived.bm25 import KeywordQuery
 from semsearch.index.models import ModelLoader
 from semsearch.index.search.candidates import (
     HYBRID_DEPTH,
@@ -27,16 +28,15 @@ from semsearch.index.search.hits import SCORE_DIGITS, Hit, Limits, PassageCache,
 from semsearch.index.search.request import Selection, clean_queries, usable_mode
 from semsearch.index.search.reranking import RERANKED, Rerank, reranked
 from semsearch.index.search.snapshots import Snapshot, Snapshots
-from semsearch.index.store import Database, IndexedPassage
-from semsearch.index.write.direct import outside_vectors
+from semsearch.index.store import Connection, Database
+from semsearch.index.write.rows import outside_vectors
 from semsearch.index.write.upkeep import repair_index
 from semsearch.processes import rare_collections
 from semsearch.vectors import exact_cosines, unit_rows
 
 _QUERIES_AT_ONCE, _CANDIDATES_AT_ONCE = 2048, 200_000
-
-
 _PAGE = 1000
+T = TypeVar("T")
 
 
 class _Queries(NamedTuple):
@@ -44,10 +44,12 @@ class _Queries(NamedTuple):
     vectors: np.ndarray | None
     model: Background | None = None
     """None unless the index's own model made the vectors."""
+    keywords: Sequence[KeywordQuery] = ()
 
     def some(self, places: Sequence[int]) -> "_Queries":
+        vectors, keywords = None if self.vectors is None else self.vectors[places], self.keywords
         return _Queries(
-            [self.texts[at] for at in places], None if self.vectors is None else self.vectors[places], self.model
+            [self.texts[at] for at in places], vectors, self.model, keywords and [keywords[at] for at in places]
         )
 
 
@@ -68,7 +70,9 @@ class Searcher:
 
         def answer(snapshot: Snapshot) -> list[list[Hit]]:
             state, limits = snapshot.state, self._limits(snapshot, selection)
-            rows = None if vectors is None else outside_vectors(state, vectors, len(queries))
+            rows = None if vectors is None else outside_vectors(state, vectors)
+            if rows is not None and len(rows) != len(queries):
+                raise SemsearchError(f"There are {len(queries):,} queries and {len(rows):,} vectors.")
             if not (selection.k and state.passages):
                 return [[] for _ in queries]
             if rows is not None or mode == "keyword":
@@ -102,18 +106,27 @@ class Searcher:
         if (state := self._database.state()).model:  # The search of an empty index has not loaded it.
             self._models.encoder(state).encode(["warm"], "query")
 
-    def passages(self, filter: Filter | None) -> Iterator[IndexedPassage]:
-        """Read a page at a time, so that no transaction stays open between them."""
+    def pages(self, filter: Filter | None, read: Callable[[Connection, list[int]], list[T]]) -> Iterator[T]:
+        """Yield what `read` makes of the passages that pass a filter, leaving out those added meanwhile.
 
-        def page(after: int, snapshot: Snapshot) -> dict[int, IndexedPassage]:
-            if not (allowed := self._snapshots.allowed(snapshot, filter)):
-                return store.indexed_passages(snapshot.db, store.passages_after(snapshot.db, after, _PAGE))
-            start = allowed.numbers.searchsorted(after, "right")
-            return store.indexed_passages(snapshot.db, allowed.numbers[start : start + _PAGE].tolist())
+        They are read a page at a time, so that no transaction stays open while the caller works.
+        """
+        begun = self._database.state()
 
-        found: dict[int, IndexedPassage] = {}
-        while found := self._snapshots.read(partial(page, max(found, default=0)), vectors=False, keywords=False):
-            yield from found.values()
+        def page(after: int, snapshot: Snapshot) -> tuple[list[int], list[T]]:
+            if snapshot.state.fingerprint != begun.fingerprint:
+                raise SemsearchError("The index changed its model while it was being listed. Start again.")
+            if allowed := self._snapshots.allowed(snapshot, filter):
+                numbers = allowed.numbers[allowed.numbers.searchsorted(after, "right") :][:_PAGE].tolist()
+            else:
+                numbers = store.passages_after(snapshot.db, after, _PAGE)
+            numbers = [number for number in numbers if number < begun.next_passage]
+            return numbers, read(snapshot.db, numbers)
+
+        numbers = [0]
+        while numbers:
+            numbers, found = self._snapshots.read(partial(page, numbers[-1]), vectors=False, keywords=False)
+            yield from found
 
     def fields(self) -> dict[str, list[str]]:
         return self._snapshots.read(lambda snapshot: store.field_values(self._snapshots.fields(snapshot)), False, False)
@@ -140,7 +153,12 @@ class Searcher:
 @rare_collections()
 def _search(snapshot: Snapshot, queries: _Queries, limits: Limits, rerank: Rerank | None = None) -> list[list[Hit]]:
     """Answer queries from whichever sides the snapshot has: vectors, keywords or both."""
-    (texts, vectors, model), wanted = queries, replace(limits, k=max(limits.k, RERANKED)) if rerank else limits
+    if view := snapshot.keywords:
+        queries = queries._replace(keywords=[KeywordQuery.of(text, view.statistics(text)) for text in queries.texts])
+    (texts, vectors, model, keywords), wanted = (
+        queries,
+        replace(limits, k=max(limits.k, RERANKED)) if rerank else limits,
+    )
     wanted = replace(wanted, k=_most_hits(snapshot, wanted))
     depth = max(HYBRID_DEPTH if snapshot.vectors and snapshot.keywords else 0, 2 * wanted.k)
     results: list[list[Hit]] = [[] for _ in texts]
@@ -148,7 +166,9 @@ def _search(snapshot: Snapshot, queries: _Queries, limits: Limits, rerank: Reran
         passages = PassageCache(snapshot.db)
         best = dict(_best(snapshot, queries, asking, depth, wanted, passages))
         weak = {
-            query: weak_passages(snapshot, texts[query], None if vectors is None else vectors[query], own, model)
+            query: weak_passages(
+                snapshot, keywords[query] if keywords else None, None if vectors is None else vectors[query], own, model
+            )
             for query, own in best.items()
         }
         if rerank:
@@ -187,7 +207,7 @@ def _rankings(snapshot: Snapshot, queries: _Queries, depth: int, limits: Limits)
     """Rank each query's best `depth` passages from each side. The dense side searches all queries at once."""
     if snapshot.vectors is None or queries.vectors is None:
         assert snapshot.keywords
-        for found in (keyword_candidates(snapshot.keywords, text, depth, limits) for text in queries.texts):
+        for found in (keyword_candidates(snapshot.keywords, query, depth, limits) for query in queries.keywords):
             numbers, scores = np.array([list(found.scores)], int), np.array([list(found.scores.values())])
             yield from Ranking.each_of(numbers, scores, None, [found.bound], limits)
     elif snapshot.keywords is None:
@@ -203,10 +223,12 @@ def _hybrid_rankings(snapshot: Snapshot, queries: _Queries, depth: int, limits: 
     if queries.model and limits.min_similarity is None:
         vectors = without_shortness(texts, vectors, queries.model)
     found = dense_candidates(snapshot.vectors, vectors, depth, limits)
-    for text, vector, original, own, scores, bound in zip(texts, vectors, queries.vectors, *found, strict=True):
+    for text, query, vector, original, own, scores, bound in zip(
+        texts, queries.keywords, vectors, queries.vectors, *found, strict=True
+    ):
         dense = SideScores(dict(zip(own.tolist(), scores.tolist(), strict=True)), bound)
-        keyword = keyword_candidates(snapshot.keywords, text, depth, limits)
-        pool = pool_candidates(snapshot, text, vector, dense, keyword, limits)
+        keyword = keyword_candidates(snapshot.keywords, query, depth, limits)
+        pool = pool_candidates(snapshot, text, query, vector, dense, keyword, limits)
         fused, unseen = fuse(pool, limits.keyword_weight)
         is_plain = np.array_equal(vector, original)
         cosines = pool.cosines if is_plain else exact_cosines(pool.vectors(pool.numbers.tolist()), original)

@@ -12,7 +12,8 @@ from semsearch.choices import Device
 from semsearch.files import DerivedFileError
 from semsearch.index import store
 from semsearch.index.conditions import Filter
-from semsearch.index.derived.keywords import KeywordView, build_keywords, open_keywords
+from semsearch.index.derived.keyword_view import KeywordView
+from semsearch.index.derived.keywords import build_keywords, open_keywords
 from semsearch.index.derived.vectors import VectorView
 from semsearch.index.store import FORMAT_VERSION, Connection, Database, FilterMask, GarbledVectorError, State
 from semsearch.vectors import VectorFiles
@@ -102,15 +103,15 @@ class Snapshots:
         if self._keywords and self._keywords.generation == state.generation and not self._keywords.mapped.have_shrunk():
             return True
         try:
-            index, files = open_keywords(self._database.folder, state)
-            view = KeywordView(index, state.generation, files)
+            view = KeywordView(db, state, *open_keywords(self._database.folder, state))
             if self._has_moved_on(state):  # tantivy may have dropped passages that `state` still has.
                 return False
         except DerivedFileError:
             if self._has_moved_on(state) or (may_repair and self._repair(keywords=True, vectors=False)):
                 return False
             log.info("The keyword files can be neither opened nor written just now, so they are built in memory.")
-            view = KeywordView(build_keywords(db, None), state.generation)
+            in_memory = replace(state)
+            view = KeywordView(db, in_memory, build_keywords(db, None, in_memory), (), state.passages)
         self._keywords = view
         return True
 

@@ -24,12 +24,16 @@ from semsearch.index.store.documents import (
     deleted_passages,
     digest,
     document_texts,
+    documents_from,
     find_documents,
+    first_passages,
     forget_deleted_passages,
     has_documents,
     indexed_passages,
     insert_documents,
     insert_passages,
+    metadata_json,
+    owners_of,
     passage_languages,
     passage_starts,
     passages_after,
@@ -38,6 +42,7 @@ from semsearch.index.store.documents import (
     read_passage_text,
     read_passage_texts,
     read_passages,
+    replace_metadata,
 )
 from semsearch.index.store.fields import field_values, fields_in_memory, insert_fields, stored_owners
 from semsearch.index.store.filters import FilterMask, refuse_unknown_fields

@@ -3,6 +3,7 @@
 import itertools
 import json
 import sqlite3
+import stat
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path, PurePath
@@ -122,6 +123,7 @@ class Database:
         """Copy the latest commit, while others may go on writing."""
         with self.connection() as db, closing(sqlite3.connect(folder / INDEX_FILE)) as copy:
             db.backup(copy)
+        (folder / INDEX_FILE).chmod(self._path.stat().st_mode | stat.S_IWUSR)
 
     def close(self) -> None:
         self._closed = True

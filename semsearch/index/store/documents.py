@@ -2,10 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
 from itertools import accumulate
+from pathlib import PurePath
 from typing import Any, NamedTuple
+from uuid import UUID
 
 import numpy as np
 
@@ -17,6 +20,7 @@ from semsearch.text import KeywordFields, Passage
 
 _NO_LAYOUT = "[[],[],[]]"
 _SHORT_BYTES = 8192
+_HAVING = f"number IN (SELECT document FROM passages WHERE number {IN_LIST})"
 
 
 @dataclass
@@ -30,24 +34,31 @@ class Entry:
     """The file's name inside its source."""
     path: str | None = None
     is_whole_file: bool = False
-    metadata: str = field(init=False, default="{}")
+    metadata: str = ""
+    """As JSON. By default, that of the extract."""
     layout: str = field(init=False, default=_NO_LAYOUT)
 
     def __post_init__(self) -> None:
         extract, layout = self.extract, self.extract.layout
         if any(parts := [layout.headings, layout.lines, layout.pages, extract.keywords, extract.labels]):
             self.layout = _to_compact_json(parts)
-        try:
-            if self.extract.metadata:  # Twice, so that what is stored is strict JSON.
-                self.metadata = json.dumps(json_value(json.loads(valid_unicode(_to_json(dict(self.extract.metadata))))))
-        except RecursionError as error:
-            raise SemsearchError(f"The metadata of {self.id!r} is nested deeper than {NESTING} levels.") from error
-        except (TypeError, ValueError) as error:
-            raise SemsearchError(f"The metadata of {self.id!r} cannot be stored as JSON: {error}.") from error
+        self.metadata = self.metadata or metadata_json(self.id, extract.metadata)
 
     @property
     def digest(self) -> bytes:
         return digest(f"{self.path}\0{self.metadata}\0{self.layout}\0{self.extract.text}".encode())
+
+
+def metadata_json(id: str, metadata: Mapping[str, Any] | None) -> str:
+    """Return a document's metadata as it is stored."""
+    if not (metadata is None or isinstance(metadata, Mapping)):
+        raise SemsearchError(f"The metadata of {id!r} must be a dict.")
+    try:  # Twice, so that what is stored is strict JSON.
+        return json.dumps(json_value(json.loads(valid_unicode(_to_json(dict(metadata)))))) if metadata else "{}"
+    except RecursionError as error:
+        raise SemsearchError(f"The metadata of {id!r} is nested deeper than {NESTING} levels.") from error
+    except (TypeError, ValueError) as error:
+        raise SemsearchError(f"The metadata of {id!r} cannot be stored as JSON: {error}.") from error
 
 
 @dataclass(frozen=True, slots=True)
@@ -141,6 +152,15 @@ def delete_documents(db: Connection, documents: Sequence[int]) -> int:
     return db.execute(f"DELETE FROM documents WHERE number {IN_LIST}", [json.dumps(documents)]).rowcount
 
 
+def replace_metadata(db: Connection, document: int, metadata: str) -> None:
+    query = "SELECT number FROM passages WHERE document = ? ORDER BY number"
+    passages = [number for (number,) in db.execute(query, [document])]
+    delete_fields(db, [document], passages)
+    db.execute("UPDATE documents SET metadata = ? WHERE number = ?", [metadata, document])
+    query = "SELECT id, source, file, metadata, ?, ? FROM documents WHERE number = ?"
+    insert_fields(db, db.execute(query, [passages[0], len(passages), document]))
+
+
 def deleted_passages(db: Connection) -> list[int]:
     """Return the numbers of the deleted passages that the search files may still hold."""
     return [number for (number,) in db.execute("SELECT number FROM deleted_passages")]
@@ -176,6 +196,12 @@ def find_documents(db: Connection, ids: Iterable[str]) -> dict[str, tuple[int, s
     return {row[0]: row[1:] for row in rows}
 
 
+def owners_of(db: Connection, passages: list[int]) -> dict[str, tuple[int, str | None, str | None]]:
+    """Like `find_documents`, for the documents that some passages belong to."""
+    rows = db.execute(f"SELECT id, number, source, file FROM documents WHERE {_HAVING}", [json.dumps(passages)])
+    return {row[0]: row[1:] for row in rows}
+
+
 def passage_starts(db: Connection, id: str) -> dict[int, int]:
     """Return the offset at which each of a document's passages starts, by number."""
     query = "SELECT number, start FROM passages WHERE document = (SELECT number FROM documents WHERE id = ?)"
@@ -200,15 +226,32 @@ def passages_after(db: Connection, number: int, count: int) -> list[int]:
     return [own for (own,) in db.execute(query, [number, count])]
 
 
-def indexed_passages(db: Connection, numbers: list[int]) -> dict[int, IndexedPassage]:
+def first_passages(db: Connection, numbers: list[int]) -> list[int]:
+    """Return those of some passages that exist, and are the first of their document."""
     rows = db.execute(
-        "SELECT own.number, id, document, byte_start, byte_end, start, heading, language, data FROM passages own "
+        f"SELECT number FROM passages own WHERE number {IN_LIST} "
+        "AND document IS NOT (SELECT document FROM passages WHERE number = own.number - 1) ORDER BY number",
+        [json.dumps(numbers)],
+    )
+    return [number for (number,) in rows]
+
+
+def documents_from(db: Connection, passages: list[int]) -> list[Document]:
+    """Return the documents that begin with one of some passages."""
+    query = f"SELECT id, text, metadata FROM documents WHERE {_HAVING} ORDER BY number"
+    rows = db.execute(query, [json.dumps(first_passages(db, passages))])
+    return [Document(id, text, json.loads(metadata)) for id, text, metadata in rows]
+
+
+def indexed_passages(db: Connection, numbers: list[int]) -> list[IndexedPassage]:
+    rows = db.execute(
+        "SELECT id, document, byte_start, byte_end, start, heading, language, data FROM passages own "
         "JOIN documents ON documents.number = document JOIN vectors ON vectors.number = vector "
         f"WHERE own.number {IN_LIST} ORDER BY own.number",
         [json.dumps(numbers)],
     )
-    return {
-        number: IndexedPassage(
+    return [
+        IndexedPassage(
             id,
             read_passage_text(db, document, first, last),
             start,
@@ -216,8 +259,8 @@ def indexed_passages(db: Connection, numbers: list[int]) -> dict[int, IndexedPas
             language,
             np.frombuffer(data, "<f2").astype("f4"),
         )
-        for number, id, document, first, last, start, heading, language, data in rows.fetchall()
-    }
+        for id, document, first, last, start, heading, language, data in rows.fetchall()
+    ]
 
 
 def read_passage_text(db: Connection, document: int, byte_start: int, byte_end: int) -> str:
@@ -243,9 +286,12 @@ def read_extracts(db: Connection) -> Iterator[tuple[int, Extract]]:
         yield number, Extract(text, Layout([Heading(*h) for h in headings], list(map(tuple, lines)), pages), {}, *words)
 
 
-def read_passage_texts(db: Connection) -> Iterator[tuple[int, tuple[str, str | None, str, str]]]:
-    """Yield every passage's number, with its text and context, its language, its keywords and its labels."""
-    for document, text, layout in db.execute("SELECT number, text, layout FROM documents"):
+def read_passage_texts(db: Connection, first: int = 0) -> Iterator[tuple[int, tuple[str, str | None, str, str]]]:
+    """Yield the passages of the documents from the number `first` on.
+
+    Each comes as its number, with its text and context, its language, its keywords and its labels.
+    """
+    for document, text, layout in db.execute("SELECT number, text, layout FROM documents WHERE number >= ?", [first]):
         keywords, labels = json.loads(layout)[3:] or ("", "")
         query = "SELECT number, start, end, context, language FROM passages WHERE document = ? ORDER BY number"
         for number, start, end, context, language in db.execute(query, [document]):
@@ -262,6 +308,8 @@ def _jsonable(value: Any) -> Any:
         return value.isoformat()
     if isinstance(value, np.generic | np.ndarray):
         return value.tolist()
+    if isinstance(value, Decimal | PurePath | UUID):
+        return str(value)
     raise TypeError(f"it holds a {type(value).__name__}")
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from semsearch.document import valid_unicode
 from semsearch.errors import SemsearchError
-from semsearch.index.conditions import Condition, Filter, Glob, Joined, Not, Unquoted, named_fields
+from semsearch.index.conditions import Condition, Filter, Glob, Ids, Joined, Not, Unquoted, named_fields
 from semsearch.index.store.database import Connection
 from semsearch.index.store.fields import TEXTS, field_names, first_texts
 from semsearch.index.store.state import State
@@ -60,6 +60,9 @@ class FilterMask:
                     mask = mask & self._matching(part) if needs_all else mask | self._matching(part)
             case Glob(pattern):
                 self._mark(mask, "", _glob_test(pattern))
+            case Ids(ids):
+                for test in _one_of(f"kind = {Kind.ID}", ids):
+                    self._mark(mask, "", test)
             case Condition(field, sign, values):
                 for name in _stored_names(self._db, field):
                     for test in _Column(self._db, name).tests(sign, values):

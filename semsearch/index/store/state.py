@@ -3,7 +3,7 @@
 import json
 import secrets
 import sqlite3
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
 from semsearch.encoding import KEYWORD_WEIGHT, Model
@@ -20,6 +20,8 @@ class State:
     fingerprint: str = ""
     revision: str | None = None
     model_folder: str | None = None
+    profile: str = ""
+    """What an outside model made of the probe texts."""
     keyword_weight: float = KEYWORD_WEIGHT
     chunker_version: int = 0
     terms_version: int = 0
@@ -31,7 +33,19 @@ class State:
     passages: int = 0
     next_passage: int = 1
     keyword_folder: str | None = None
+    keyword_totals: list[int] = field(default_factory=lambda: [0, 0, 0])
+    """How many passages have gone into the keyword files, and how many terms and labels they had."""
+    unfiled: list[int] = field(default_factory=list)
+    """The numbers of the newest passages, which are not in the keyword files yet."""
     vector_files: VectorFiles | None = None
+
+    @property
+    def filed_passages(self) -> int:
+        return self.passages - len(self.unfiled)
+
+    @property
+    def filed_end(self) -> int:
+        return self.unfiled[0] if self.unfiled else self.next_passage
 
     @classmethod
     def read(cls, db: sqlite3.Connection) -> "State":
@@ -49,4 +63,4 @@ class State:
         if self.model is None:
             return None
         folder = index / self.model_folder if self.model_folder else None
-        return Model(self.model, self.fingerprint, self.revision, folder)
+        return Model(self.model, self.fingerprint, self.revision, folder, self.profile)

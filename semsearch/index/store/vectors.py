@@ -18,13 +18,14 @@ def stored_keys(db: Connection, keys: Iterator[bytes]) -> Iterator[bytes]:
         yield from chain(*db.execute(f"SELECT key FROM vectors WHERE key IN ({', '.join('?' * len(some))})", some))
 
 
-def insert_vectors(db: Connection, keys: Sequence[bytes], vectors: np.ndarray) -> None:
-    """Store vectors. Each is listed as spare, so that it is swept away if an interrupted run never uses it."""
+def insert_vectors(db: Connection, keys: Sequence[bytes], vectors: np.ndarray, are_spare: bool = True) -> None:
+    """Store vectors. Spare ones are swept away if an interrupted run never uses them."""
     last = db.execute("SELECT coalesce(max(number), 0) FROM vectors").fetchone()[0]
     rows = zip(keys, (row.tobytes() for row in vectors.astype("<f2")), strict=True)
     mend = "ON CONFLICT (key) DO UPDATE SET data = excluded.data WHERE data != excluded.data"
     insert_rows(db, "INTO vectors (key, data)", "(?, ?)", rows, mend)
-    db.execute("INSERT OR IGNORE INTO spare_vectors SELECT number FROM vectors WHERE number > ?", [last])
+    if are_spare:
+        db.execute("INSERT OR IGNORE INTO spare_vectors SELECT number FROM vectors WHERE number > ?", [last])
 
 
 def replace_vectors(db: Connection, numbers: Iterable[int], vectors: np.ndarray) -> None:

@@ -26,6 +26,11 @@ class Delete:
     documents: Sequence[int]
 
 
+class SetMetadata(NamedTuple):
+    document: int
+    metadata: str
+
+
 class SaveSource(NamedTuple):
     source: Source
 
@@ -49,4 +54,4 @@ class MarkUnsettled(NamedTuple):
     documents: int | None
 
 
-Change = Put | Delete | SaveSource | DeleteSource | StampFile | MarkUnsettled
+Change = Put | Delete | SetMetadata | SaveSource | DeleteSource | StampFile | MarkUnsettled

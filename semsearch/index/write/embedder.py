@@ -1,8 +1,10 @@
 """Analyse documents on all cores, then embed their passages and store the vectors."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Generator, Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -11,7 +13,7 @@ import numpy as np
 from semsearch.document import Extract, Layout
 from semsearch.encoding import ID_BYTES, Encoder, Tokenizer, text_blocks
 from semsearch.index import store
-from semsearch.index.store import Analysis, Connection
+from semsearch.index.store import DISK_ERRORS, Analysis, Connection
 from semsearch.processes import parallel_map
 from semsearch.sequences import in_groups
 from semsearch.text import (
@@ -32,8 +34,8 @@ COMMIT_SECONDS = 4.0
 _FIRST_BUDGET = 60_000  # Characters: about 60 passages, which is a few seconds on two cores.
 _LARGEST_BUDGET = 4_000_000
 
-Job = list[tuple[Sequence[bytes], Future[np.ndarray]]]
-"""Batches of keys, each with the vectors that are being made for it."""
+Job = list[Future[None]]
+"""The groups of passages that are being embedded for one batch."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -121,6 +123,8 @@ class Embedder:
         )
         self._thread = ThreadPoolExecutor(1)
         self._under_way: set[bytes] = set()
+        self._arrived: deque[tuple[list[bytes], np.ndarray]] = deque()
+        self._has_failed = False
         self.embedded = 0
         self.budget = _FIRST_BUDGET
         """How many characters to embed between two commits. It adapts to the model's speed."""
@@ -135,8 +139,7 @@ class Embedder:
                     missing.append((key, passage.with_context(text), ids))
         job: Job = []
         for group in in_groups(missing, lambda each: len(each[1]), self.budget * 3 // 2):
-            keys, texts, own_ids = zip(*group, strict=True)
-            job.append((keys, self._thread.submit(self._encode, texts, own_ids)))
+            job.append(self._thread.submit(self._encode, *zip(*group, strict=True)))
         return job
 
     def finish(self, job: Job, weight: float, advance: Callable[[float], object]) -> None:
@@ -145,23 +148,38 @@ class Embedder:
             advance(weight)
         share = weight / max(1, len(job))
         while job:
-            keys, future = job.pop(0)
-            vectors = future.result()
+            job.pop(0).result()
+            self._store()
+            advance(share)
+
+    def close(self) -> None:
+        """Store what an interrupted run has got so far, as it may have been paid for."""
+        self._thread.shutdown(wait=False, cancel_futures=True)
+        with suppress(*DISK_ERRORS):
+            self._store()
+
+    def _store(self) -> None:
+        if arrived := [self._arrived.popleft() for _ in range(len(self._arrived))]:
+            keys, vectors = [key for own, _ in arrived for key in own], np.vstack([own for _, own in arrived])
+            vectors[~vectors.any(axis=1)] = vectors.shape[1] ** -0.5  # A stored vector of zeros would pass for damage.
             with store.transaction(self._db):
                 store.insert_vectors(self._db, keys, vectors)
             self._under_way.difference_update(keys)
             self.embedded += len(keys)
-            advance(share)
 
-    def close(self) -> None:
-        self._thread.shutdown(wait=False, cancel_futures=True)
+    def _encode(self, keys: Sequence[bytes], texts: Sequence[str], ids: Sequence[bytes]) -> None:
+        def arrived(rows: np.ndarray, vectors: np.ndarray) -> None:
+            self._arrived.append(([keys[row] for row in rows.tolist()], vectors.copy()))
 
-    def _encode(self, texts: Sequence[str], ids: Sequence[bytes]) -> np.ndarray:
+        if self._has_failed:
+            return
         started, size = time.perf_counter(), sum(map(len, texts))
-        vectors = self._encoder.encode(texts, "document", progress=False, ids=ids)
-        vectors[~vectors.any(axis=1)] = vectors.shape[1] ** -0.5  # A stored vector of zeros would pass for damage.
+        try:
+            self._encoder.encode(texts, "document", progress=False, ids=ids, arrived=arrived)
+        except BaseException:
+            self._has_failed = True
+            raise
         if 2 * size > self.budget:
             self.budget = int(
                 min(size * COMMIT_SECONDS / (time.perf_counter() - started), 8 * self.budget, _LARGEST_BUDGET)
             )
-        return vectors

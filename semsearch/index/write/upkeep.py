@@ -4,9 +4,9 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from semsearch.choices import SEARCH_MODEL
-from semsearch.encoding import Encoder, Model
+from semsearch.encoding import AnyModel, Encoder
 from semsearch.errors import SemsearchError
-from semsearch.files import PathLike, flush_to_disk
+from semsearch.files import flush_to_disk
 from semsearch.index import store
 from semsearch.index.derived.folder import is_index, refuse_occupied, writer_lock
 from semsearch.index.derived.keywords import write_keywords
@@ -17,24 +17,27 @@ from semsearch.sources import INDEX_FILE
 
 
 def create_index(
-    folder: Path, models: ModelLoader, model: PathLike | None, dimension: int | None, exist_ok: bool
+    folder: Path, models: ModelLoader, model: AnyModel | None, dimension: int | None, exist_ok: bool
 ) -> None:
     """Make an empty index. With `exist_ok`, accept one that is there already, if it has this model or dimension."""
-    if dimension is not None and (model is not None or dimension < 1):
-        raise SemsearchError("Give either a model, or a positive dimension for vectors made elsewhere.")
+    if dimension is not None and dimension < 1:
+        raise SemsearchError(f"Vectors need a positive dimension, not {dimension}.")
     refuse_occupied(folder)
     if not is_index(folder):
-        encoder = None if dimension else models.load(models.resolve(model or SEARCH_MODEL))
+        encoder = None if dimension else models.load(models.resolve(SEARCH_MODEL if model is None else model))
         if _write_empty_index(folder, encoder, dimension or 0):
             return
     if not exist_ok:
         raise SemsearchError(f"There is already an index at {folder}. Use Index.open, or exist_ok=True.")
     with closing(Database(folder)) as database:
         state = database.state()
-    if (model and not models.is_bound(state, model)) or (dimension and (state.model or dimension != state.dimension)):
+    if (model is not None and not models.is_bound(state, model)) or (
+        dimension and (state.model or dimension != state.dimension)
+    ):
+        wanted = f"{dimension} dimensions" if model is None else models.resolve(model).name
         raise SemsearchError(
             f"The index at {folder} was made with {state.model or f'{state.dimension} dimensions and no model'}, "
-            f"not {model or f'{dimension} dimensions'}. To change its model, call sync(model=...)."
+            f"not {wanted}. To change its model, call sync(model=...)."
         )
 
 
@@ -56,11 +59,11 @@ def repair_index(database: Database, models: ModelLoader, keywords: bool, vector
     return False
 
 
-def switch_model(database: Database, models: ModelLoader, model: PathLike | Model) -> None:
+def switch_model(database: Database, models: ModelLoader, model: AnyModel) -> None:
     with writing(database, models) as writer:
         if writer.state.model is None:
             raise SemsearchError(f"The index at {writer.folder} holds vectors made elsewhere, and takes no model.")
-        writer.change_model(models.load(model if isinstance(model, Model) else models.resolve(model)))
+        writer.change_model(models.load(models.resolve(model)))
 
 
 def check_index(database: Database, models: ModelLoader) -> None:

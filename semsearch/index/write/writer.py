@@ -21,7 +21,15 @@ from semsearch.encoding import Encoder, Model
 from semsearch.files import DerivedFileError
 from semsearch.index import store
 from semsearch.index.derived.folder import tidy, writer_lock
-from semsearch.index.derived.keywords import KeywordWriter, has_much_waste, resume_keywords, write_keywords
+from semsearch.index.derived.keywords import (
+    KeywordWriter,
+    file_keywords,
+    has_much_waste,
+    may_wait,
+    resume_keywords,
+    unfiled_keywords,
+    write_keywords,
+)
 from semsearch.index.derived.vectors import are_vectors_stale, refresh_vectors, write_vectors
 from semsearch.index.models import ModelLoader, bind_model, restore_model
 from semsearch.index.store import (
@@ -34,7 +42,16 @@ from semsearch.index.store import (
     State,
     StorageError,
 )
-from semsearch.index.write.changes import Change, Delete, DeleteSource, MarkUnsettled, Put, SaveSource, StampFile
+from semsearch.index.write.changes import (
+    Change,
+    Delete,
+    DeleteSource,
+    MarkUnsettled,
+    Put,
+    SaveSource,
+    SetMetadata,
+    StampFile,
+)
 from semsearch.index.write.embedder import Analyser, Embedder, Job
 from semsearch.processes import rare_collections
 from semsearch.progress import progress_bar
@@ -57,7 +74,9 @@ class _Batch:
     changes: list[Change]
     puts: list[Put]
     analyses: list[Analysis]
-    job: Job | None
+    job: Job | None = None
+    vectors: np.ndarray | None = None
+    """Those that came with the documents."""
 
 
 @contextmanager
@@ -100,7 +119,7 @@ class Writer:
         self._database, self._identity = database, database.identity
         self.folder, self._encoder, self._device = database.folder, models.encoder, models.hardware.device
         self._keywords: KeywordWriter | None = None
-        self._changed = self.has_rebuilt = False
+        self._has_added = self._has_deleted = self.has_rebuilt = False
 
     @cached_property
     def embedder(self) -> Embedder:
@@ -156,7 +175,7 @@ class Writer:
                 self._count_passages(store.insert_passages(self.db, [(number, analysis)], self.state.next_passage))
             store.insert_fields(self.db, store.stored_owners(self.db))
             self._write_derived_files(keywords=True, vectors=True)
-        self._changed = True
+        self._has_deleted = True
 
     def rebuild(self, keywords: bool, vectors: bool) -> None:
         with store.transaction(self.db):
@@ -176,10 +195,10 @@ class Writer:
             store.create_tables(self.db)
         try:
             self._keywords = resume_keywords(self.folder, self.state)
-            if self._keywords.count() > self.state.passages:
-                self._keywords.delete(store.deleted_passages(self.db), from_number=self.state.next_passage)
+            if self._keywords.count() > self.state.filed_passages:
+                self._keywords.delete(store.deleted_passages(self.db), from_number=self.state.filed_end)
                 self._keywords.commit()
-            keywords_lost = self._keywords.count() != self.state.passages or not self.state.stemmer
+            keywords_lost = self._keywords.count() != self.state.filed_passages or not self.state.stemmer
         except DerivedFileError:
             keywords_lost = True
         files = self.state.vector_files
@@ -194,11 +213,12 @@ class Writer:
 
     def finish(self) -> None:
         """Sweep unused vectors, and bring the search files up to date."""
-        if self._changed:  # Otherwise the spares are those of an interrupted run, which may yet go on.
+        if self._has_added or self._has_deleted:  # Otherwise the spares are an interrupted run's, which may go on.
             with store.transaction(self.db):
                 store.sweep_vectors(self.db)
-            if has_much_waste(self.folder, self.state):
-                self.rebuild(keywords=True, vectors=False)
+        if self._has_deleted and has_much_waste(self.folder, self.state):
+            self.rebuild(keywords=True, vectors=False)
+        if self._has_deleted or (self._has_added and not self.state.unfiled):
             store.give_back_space(self.db)
         self._refresh_vectors()
 
@@ -248,49 +268,60 @@ class Writer:
         changes, analyses = [change for change, _ in pending], [analysis for _, analysis in pending if analysis]
         puts = [change for change in changes if isinstance(change, Put)]
         if not puts:
-            return _Batch(changes, [], [], None)
+            return _Batch(changes, [], [])
         if self.state.model is not None:
             texts = (put.entry.extract.text for put in puts)
             return _Batch(changes, puts, analyses, self.embedder.start([*zip(texts, analyses, strict=True)]))
         vectors = np.array([put.vector for put in puts], dtype="<f2")
-        keys = [store.digest(vector.tobytes()) for vector in vectors]
-        with store.transaction(self.db):
-            store.insert_vectors(self.db, keys, vectors)
-        for analysis, key in zip(analyses, keys, strict=True):
-            analysis.keys.append(key)
-        return _Batch(changes, puts, analyses, None)
+        for analysis, vector in zip(analyses, vectors, strict=True):
+            analysis.keys.append(store.digest(vector.tobytes()))
+        return _Batch(changes, puts, analyses, vectors=vectors)
 
     def _commit(self, batch: _Batch, advance: Callable[[float], object]) -> None:
         assert self._keywords is not None
-        changes, puts = batch.changes, batch.puts
+        changes, puts, state = batch.changes, batch.puts, self.state
         weight = sum(put.weight for put in puts)
         advance(weight) if batch.job is None else self.embedder.finish(batch.job, weight, advance)
         doomed = {number for change in changes if isinstance(change, Delete) for number in change.documents}
         doomed.update(row[0] for row in store.find_documents(self.db, (put.entry.id for put in puts)).values())
         with store.transaction(self.db):
             deleted = store.delete_passages(self.db, list(doomed))
-            gone = store.delete_documents(self.db, list(doomed))
+            state.documents += len(puts) - store.delete_documents(self.db, list(doomed))
+            filed = [number for number in deleted if number < state.filed_end]
+            state.passages, state.unfiled = state.passages - len(deleted), sorted({*state.unfiled} - {*deleted})
             if puts:
-                first = self.state.next_passage
-                self._keywords.add(enumerate((own for each in batch.analyses for own in each.keywords), first))
-                self._count_passages(store.insert_documents(self.db, [p.entry for p in puts], batch.analyses, first))
+                self._insert(batch)
             for change in changes:
                 self._record(change)
-            if puts:
-                self._keywords.commit()
-            if puts or doomed:
-                self._changed = True
-                self.state.documents += len(puts) - gone
-                self.state.passages -= len(deleted)
-                self.state.write(self.db)
-        if deleted:
+            if puts or doomed or any(isinstance(change, SetMetadata) for change in changes):
+                state.write(self.db)
+            self._has_added |= bool(puts)
+            self._has_deleted |= bool(doomed)
+        if filed:
             with _after_commit(self._database):
-                self._keywords.delete(deleted)
+                self._keywords.delete(filed)
                 self._keywords.commit()
 
+    def _insert(self, batch: _Batch) -> None:
+        """Insert a batch's documents, and commit their keywords unless those may wait."""
+        assert self._keywords is not None
+        first, keywords = self.state.next_passage, [own for each in batch.analyses for own in each.keywords]
+        if waits := batch.puts[0].entry.source is None and may_wait(self.state, len(keywords)):
+            self.state.unfiled += range(first, first + len(keywords))
+        else:
+            passages = chain(unfiled_keywords(self.db, self.state), enumerate(keywords, first))
+            file_keywords(self._keywords, passages, self.state)
+        if batch.vectors is not None:
+            store.insert_vectors(self.db, [each.keys[0] for each in batch.analyses], batch.vectors, are_spare=False)
+        self._count_passages(store.insert_documents(self.db, [put.entry for put in batch.puts], batch.analyses, first))
+        if not waits:
+            self._keywords.commit()
+
     def _record(self, change: Change) -> None:
-        """Write a change that concerns a source, and no document."""
+        """Write a change that concerns no passage."""
         match change:
+            case SetMetadata(document, metadata):
+                store.replace_metadata(self.db, document, metadata)
             case SaveSource():
                 store.save_source(self.db, change.source)
             case DeleteSource(name):

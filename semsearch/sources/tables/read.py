@@ -11,6 +11,7 @@ from typing import Any
 from semsearch.document import json_value
 from semsearch.errors import NotATableError, SemsearchError, UnreadableError, first_line
 from semsearch.files import PathLike, suffix_of, without_hub_telemetry
+from semsearch.sequences import first_few
 from semsearch.sources import limits
 from semsearch.sources.isolation import isolated
 from semsearch.sources.opening import open_bytes, read_lines, reading
@@ -25,7 +26,7 @@ TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".xl
 Data = PathLike | Iterable[Any]
 """A path or hub address, or rows in memory: a list of dicts or strings, or a `datasets.Dataset`."""
 
-_PARQUET_BATCH = 1000
+_BATCH_ROWS = 1000
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,16 +107,40 @@ def _read_file(path: Path) -> list[Table]:
 
 def tables_in_memory(data: Any, name: str) -> list[Table]:
     """Take a list of dicts or strings, a data set or its splits, a dict of columns, or a data frame."""
-    if hasattr(data, "iloc"):
-        data = data.to_dict("records")
-    if isinstance(data, Mapping):
-        if all(hasattr(split, "column_names") for split in data.values()):
-            return [Table.of(name, rows, str(split)) for split, rows in data.items()]
-        data = [dict(zip(data, cells, strict=True)) for cells in zip(*data.values(), strict=True)]
-    rows = [{"text": row} if row is None or isinstance(row, str | float) else row for row in data]
+    if isinstance(data, Mapping) and all(hasattr(split, "column_names") for split in data.values()):
+        return [Table.of(name, rows, str(split)) for split, rows in data.items()]
+    rows = [{"text": row} if row is None or isinstance(row, str | float) else row for row in rows_in_memory(data)]
     if odd := [type(row).__name__ for row in rows if not isinstance(row, Mapping)]:
         raise SemsearchError(f"The rows of {name} must be dicts or strings, not {odd[0]}.")
     return [Table.of(name, rows)] if rows else []
+
+
+def rows_in_memory(data: Any) -> Iterator[Any]:
+    """Yield the rows of a data frame, an Arrow table, a dict of columns or any iterable, without copying it whole.
+
+    Anything else is one row.
+    """
+    if hasattr(data, "iloc") and data.ndim == 2:  # pandas
+        for start in range(0, len(data), _BATCH_ROWS):
+            part = data.iloc[start : start + _BATCH_ROWS]
+            part = part.reset_index() if {*part.index.names}.isdisjoint([None, *part.columns]) else part
+            yield from part.astype(object).where(part.notna(), None).to_dict("records")
+    elif hasattr(data, "iter_rows"):  # Polars
+        yield from data.iter_rows(named=True)
+    elif hasattr(data, "to_batches"):
+        yield from (row for batch in data.to_batches(_BATCH_ROWS) for row in batch.to_pylist())
+    elif isinstance(data, Mapping) and data and not any(map(_is_one_value, data.values())):
+        if any(hasattr(split, "column_names") for split in data.values()):
+            raise SemsearchError(f"This data set has splits. Give one of them: {first_few(data)}.")
+        if len(set(map(len, data.values()))) > 1:
+            raise SemsearchError(f"The columns {first_few(data)} are not all of one length.")
+        yield from (dict(zip(data, cells, strict=True)) for cells in zip(*data.values(), strict=True))
+    else:
+        yield from [data] if _is_one_value(data) else data
+
+
+def _is_one_value(value: Any) -> bool:
+    return isinstance(value, str | bytes | Mapping) or not isinstance(value, Iterable)
 
 
 def cell_text(value: Any) -> str:
@@ -146,9 +171,7 @@ def parse_parquet(path: Path) -> Iterator[list[Record]]:
 
     with open_bytes(path) as file:
         size, limit = 0, limits.unpacked_limit(path.stat().st_size)
-        for batch in pyarrow.parquet.ParquetFile(file, buffer_size=2**20).iter_batches(
-            _PARQUET_BATCH, use_threads=False
-        ):
+        for batch in pyarrow.parquet.ParquetFile(file, buffer_size=2**20).iter_batches(_BATCH_ROWS, use_threads=False):
             size += batch.nbytes
             limits.refuse_over(size, limit, path, "it unpacks to")
             columns = map(_parquet_cells, batch.columns)

@@ -1,0 +1,1 @@
+"""An index as a vector store of other frameworks. Each needs its extra."""
