@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import islice
 from operator import itemgetter
 from pathlib import Path
+from typing import Any
 
 import tantivy
 from tantivy import Occur, Query
@@ -25,6 +27,7 @@ class KeywordView:
         """`held` counts the passages in the files, deleted ones included."""
         self.generation, self.mapped = state.generation, MappedFiles(files)
         self._searcher, self._held = index.searcher(), held
+        self._lingering = frozenset(state.lingering)
         self._unfiled = _Unfiled(unfiled_keywords(db, state), state.keyword_totals)
         self._languages = tuple(code for code in OTHER_LANGUAGES if self._count(("symbols", code)))
 
@@ -68,9 +71,13 @@ class KeywordView:
                     return dict(passing[:count])
                 depth *= 8
             query = _among(query, allowed.numbers.tolist())
-        hits = self._searcher.search(query, min(count, self._searcher.num_docs + 1), count=False).hits
-        numbers = self._searcher.fast_field_values("number", [address for _, address in hits])
-        return {int(number or 0): score for number, (score, _) in zip(numbers, hits, strict=True)}
+        most = min(count + len(self._lingering), self._searcher.num_docs + 1)
+        hits = self._searcher.search(query, most, count=False).hits
+        numbers: Any = self._searcher.fast_field_values("number", [address for _, address in hits])
+        scored = zip(numbers, map(itemgetter(0), hits), strict=True)
+        return dict(
+            islice((own for own in scored if own[0] not in self._lingering), count) if self._lingering else scored
+        )
 
 
 class _Unfiled:

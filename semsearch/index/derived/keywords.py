@@ -1,7 +1,7 @@
 """The keyword files, in tantivy. After a crash they may hold extra passages, but they never lack one.
 
-A commit in tantivy takes longer than all the rest of a small `add`. So a few passages may wait to be filed: the state
-names them, and searches score them from memory.
+A commit in tantivy takes longer than all the rest of a small `add`. So a few passages may wait to be filed, and
+a few deleted ones may linger. The state names them, and searches allow for them.
 """
 
 import json
@@ -23,7 +23,7 @@ from semsearch.processes import parallel_map
 from semsearch.text import STEMMER_VERSION, TERMS_VERSION, KeywordFields, keyword_fields
 
 _FEW_DELETED = 200
-_MOST_UNFILED = 32
+_MOST_UNFILED, _MOST_LINGERING = 32, 64
 SCHEMA = (
     tantivy.SchemaBuilder()
     .add_integer_field("number", indexed=True, fast=True)
@@ -147,6 +147,14 @@ def may_wait(state: State, count: int) -> bool:
     return len(state.unfiled) + count <= min(_MOST_UNFILED, state.filed_passages)
 
 
+def note_deleted(state: State, numbers: list[int]) -> list[int]:
+    """Count deleted passages in `state`. Return those to take out of the files once it is committed: none, if few."""
+    overdue = [*state.lingering, *(number for number in numbers if number < state.filed_end)]
+    state.passages, state.unfiled = state.passages - len(numbers), sorted({*state.unfiled}.difference(numbers))
+    state.lingering = overdue if len(overdue) <= min(_MOST_LINGERING, state.passages / 10) else []
+    return [] if state.lingering else overdue
+
+
 def unfiled_keywords(db: Connection, state: State) -> list[tuple[int, KeywordFields]]:
     stored = store.read_passage_texts(db, state.filed_end) if state.unfiled else ()
     return [(number, keyword_fields(*passage)) for number, passage in stored]
@@ -160,7 +168,7 @@ def file_keywords(writer: KeywordWriter, passages: Iterable[tuple[int, KeywordFi
 
 def build_keywords(db: Connection, path: Path | None, state: State) -> tantivy.Index:
     """Index every stored passage: into a new folder, or with no path, in memory."""
-    state.keyword_totals = [0, 0, 0]
+    state.keyword_totals, state.lingering = [0, 0, 0], []
     index = _new_index(path)
     writer = KeywordWriter(index)
     passages = parallel_map(_stored_fields, store.read_passage_texts(db), itemgetter(1), lambda row: len(row[1][0]))

@@ -37,6 +37,8 @@ class State:
     """How many passages have gone into the keyword files, and how many terms and labels they had."""
     unfiled: list[int] = field(default_factory=list)
     """The numbers of the newest passages, which are not in the keyword files yet."""
+    lingering: list[int] = field(default_factory=list)
+    """The numbers of deleted passages that are still in the keyword files."""
     vector_files: VectorFiles | None = None
 
     @property

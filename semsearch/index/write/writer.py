@@ -26,6 +26,7 @@ from semsearch.index.derived.keywords import (
     file_keywords,
     has_much_waste,
     may_wait,
+    note_deleted,
     resume_keywords,
     unfiled_keywords,
     write_keywords,
@@ -195,10 +196,14 @@ class Writer:
             store.create_tables(self.db)
         try:
             self._keywords = resume_keywords(self.folder, self.state)
-            if self._keywords.count() > self.state.filed_passages:
-                self._keywords.delete(store.deleted_passages(self.db), from_number=self.state.filed_end)
+            state, count = self.state, self._keywords.count()
+            if count > state.filed_passages + len(state.lingering):
+                self._keywords.delete([*store.deleted_passages(self.db), *state.lingering], state.filed_end)
                 self._keywords.commit()
-            keywords_lost = self._keywords.count() != self.state.filed_passages or not self.state.stemmer
+                state.lingering, count = [], self._keywords.count()
+                with store.transaction(self.db):
+                    state.write(self.db)
+            keywords_lost = count != state.filed_passages + len(state.lingering) or not state.stemmer
         except DerivedFileError:
             keywords_lost = True
         files = self.state.vector_files
@@ -287,8 +292,7 @@ class Writer:
         with store.transaction(self.db):
             deleted = store.delete_passages(self.db, list(doomed))
             state.documents += len(puts) - store.delete_documents(self.db, list(doomed))
-            filed = [number for number in deleted if number < state.filed_end]
-            state.passages, state.unfiled = state.passages - len(deleted), sorted({*state.unfiled} - {*deleted})
+            overdue = note_deleted(state, deleted)
             if puts:
                 self._insert(batch)
             for change in changes:
@@ -297,9 +301,9 @@ class Writer:
                 state.write(self.db)
             self._has_added |= bool(puts)
             self._has_deleted |= bool(doomed)
-        if filed:
+        if overdue:
             with _after_commit(self._database):
-                self._keywords.delete(filed)
+                self._keywords.delete(overdue)
                 self._keywords.commit()
 
     def _insert(self, batch: _Batch) -> None:

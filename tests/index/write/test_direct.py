@@ -214,11 +214,11 @@ def test_a_temporary_index_leaves_nothing_behind(tmp_path, monkeypatch):
 def test_passages_that_wait_to_be_filed_score_as_filed_ones_do(tmp_path):
     texts = [" ".join(filler(1 + n * n % 17, n)) for n in range(60)]
     with Index.create(tmp_path, dimension=2) as index:
-        index.add(texts, np.ones((60, 2)))
+        first = index.add(["ZX-4471 gone, says the clerk.", *texts], np.ones((61, 2)))[0]
         files = {*tmp_path.glob("keywords-*/*")}
         for n, text in enumerate([*texts[:17], "Part ZX-4471 is lost.", "Gone soon, says the clerk."]):
             index.add(Document(f"new{n}", text, {"is": "new"}), [[1, n]])
-        index.remove("new18")
+        index.remove(["new18", first])
         assert {*tmp_path.glob("keywords-*/*")} == files
         with Index.open(tmp_path) as other:
             scores = {}
