@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks.common import Setup, print_header, print_row, read_jsonl, read_rows, run, timed
 from benchmarks.corpora import beir_index, blends, embedded, judged_questions, ndcgs, xquad_index, xquad_questions
 from semsearch import Document, Index
-from semsearch.index.search import searcher
+from semsearch.index.search import ranking as rankings
 from semsearch.index.search.fusion import fuse
 from semsearch.vectors import file, ivf
 from semsearch.vectors.ivf import IvfSearcher
@@ -19,7 +19,7 @@ from semsearch.vectors.ivf import IvfSearcher
 WITHOUT_RANKING_RULE = {
     "the lift": partial(patch, "semsearch.index.search.fusion._LIFT", 0),
     "the foreign-passage rule": partial(
-        patch.object, searcher, "fuse", lambda pool, weight: fuse(replace(pool, is_foreign=False), weight)
+        patch.object, rankings, "fuse", lambda pool, weight: fuse(replace(pool, is_foreign=False), weight)
     ),
 }
 WITHOUT_IVF_RULE = {

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         Index,
         IndexedPassage,
         Info,
+        Searchable,
         Skipped,
         SourceInfo,
         SyncReport,
@@ -37,8 +38,9 @@ if TYPE_CHECKING:
 __all__ = [
     "SEARCH_MODEL", "SENTENCE_MODEL", "Adaptation", "Comparison", "Contents", "Decision", "Document", "Encoder",
     "Evaluation", "Hit", "Index", "IndexedPassage", "Info", "Member", "Model", "Pair", "Prediction", "QuestionReport",
-    "SemsearchError", "Skipped", "SourceInfo", "SyncReport", "Training", "WithheldError", "adapt", "align", "classify",
-    "cluster", "dedup", "embed", "evaluate", "paraphrases", "similarity", "train", "write_questions",
+    "Searchable", "SemsearchError", "Skipped", "SourceInfo", "SyncReport", "Training", "WithheldError", "adapt",
+    "align", "classify", "cluster", "dedup", "embed", "evaluate", "paraphrases", "similarity", "train",
+    "write_questions",
 ]  # fmt: skip
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())
@@ -54,6 +56,7 @@ _EXPORTS = {
         "Index",
         "IndexedPassage",
         "Info",
+        "Searchable",
         "Skipped",
         "SourceInfo",
         "SyncReport",

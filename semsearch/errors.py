@@ -42,6 +42,10 @@ class NotATableError(UnreadableError):
     """A file that is no table, but may still be a document, such as a JSON file of settings."""
 
 
+class ClusterError(SemsearchError):
+    """A Dask cluster cannot do its work just now. The request itself was not at fault."""
+
+
 class NoDocumentError(SemsearchError):
     def __init__(self, id: str) -> None:
         super().__init__(f"No document has the id {id!r}. Search again, and use the id of a hit.")

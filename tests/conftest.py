@@ -2,6 +2,9 @@ import json
 import os
 import shutil
 import subprocess
+import sys
+import time
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
@@ -121,3 +124,29 @@ def handbook(tmp_path_factory):
     with Index.create(tmp_path_factory.mktemp("handbook")) as opened:
         opened.sync(HANDBOOK)
         yield opened
+
+
+@pytest.fixture
+def dask(tmp_path):
+    """Start a Dask scheduler or worker, on loopback."""
+    with ExitStack() as stack:
+
+        def start(*arguments, cwd=tmp_path):
+            loopback = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
+            command = [sys.executable, "-m", "dask", *map(str, arguments), *loopback]
+            process = stack.enter_context(subprocess.Popen(command, cwd=cwd, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        yield start
+
+
+@pytest.fixture
+def address(dask, tmp_path):
+    """That of a scheduler with no workers yet."""
+    path = tmp_path / "scheduler.json"
+    scheduler = dask("scheduler", "--port", 0, "--scheduler-file", path)
+    while not (path.exists() and path.read_text().rstrip().endswith("}")):
+        assert scheduler.poll() is None
+        time.sleep(0.05)
+    return json.loads(path.read_text())["address"]

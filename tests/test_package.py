@@ -63,6 +63,8 @@ def test_every_type_that_a_public_function_returns_is_exported():
         yield from (name for part in typing.get_args(hint) for name in types_in(part))
 
     exports = [getattr(semsearch, name) for name in semsearch.__all__]
-    functions = filter(inspect.isfunction, [*exports, *vars(semsearch.Index).values()])
+    functions = filter(
+        inspect.isfunction, [*exports, *vars(semsearch.Index).values(), *vars(semsearch.Searchable).values()]
+    )
     returned = {name for each in functions for name in types_in(typing.get_type_hints(each).get("return"))}
     assert {"Hit", "Skipped", "Comparison", "Pair"} <= returned <= set(semsearch.__all__)

@@ -12,7 +12,15 @@ from typing import Annotated, Any
 from typer import Argument, BadParameter, Option
 
 import semsearch
-from semsearch.cli.options import DEFAULT_INDEX, LOADING, TABLE_COLUMNS, IndexOption, JsonOption, with_options
+from semsearch.cli.options import (
+    DEFAULT_INDEX,
+    LOADING,
+    TABLE_COLUMNS,
+    IndexOption,
+    JsonOption,
+    SchedulerOption,
+    with_options,
+)
 from semsearch.cli.output import counted, notice, print_columns, print_json, printable
 from semsearch.sequences import first_few
 
@@ -36,7 +44,10 @@ def index(
     retry: Annotated[bool, Option("--retry", help="Read skipped files again, even if unchanged.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Report what would change, and write nothing.")] = False,
     watch: Annotated[bool, Option("--watch", help="Keep running, and sync after each change.")] = False,
-    scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Embed on this Dask scheduler's workers.")] = None,
+    scheduler: SchedulerOption = None,
+    shard: Annotated[
+        str | None, Option(metavar="K/N", help="Keep only the documents whose id hashes to K of N.")
+    ] = None,
     path: IndexOption = DEFAULT_INDEX,
     json: JsonOption = False,
     **options: Any,
@@ -45,7 +56,7 @@ def index(
     from semsearch.index import SyncRequest, WithheldError, checked_sources, is_index, preview_first_sync
 
     sources, text, id = sources or [], options.pop("text"), options.pop("id")
-    request = SyncRequest(sources, text, id, name, include, exclude, model, prune, retry, dry_run, scheduler)
+    request = SyncRequest(sources, text, id, name, include, exclude, model, prune, retry, dry_run, scheduler, shard)
     if watch and dry_run:
         raise BadParameter("Give either --watch or --dry-run.")
     is_new = bool(sources) and not is_index(path.expanduser())
@@ -115,6 +126,7 @@ def info(
         [
             ("Index", found.path),
             ("Model", f"{found.model or 'none'} ({found.dimension} dimensions)"),
+            *([("Shard", found.shard)] if found.shard else []),
             ("Documents", f"{found.documents:,}"),
             ("Passages", f"{found.passages:,}"),
             ("Search", f"approximate, with a recall at 10 of {found.recall:.3f}" if found.approximate else "exact"),

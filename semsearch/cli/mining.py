@@ -8,7 +8,15 @@ from typing import Annotated, Any, Literal
 from typer import Argument, BadParameter, Context, Option
 
 import semsearch
-from semsearch.cli.options import DEFAULT_INDEX, LOADING, TABLE_COLUMNS, IndexOption, JsonOption, with_options
+from semsearch.cli.options import (
+    DEFAULT_INDEX,
+    LOADING,
+    TABLE_COLUMNS,
+    IndexOption,
+    JsonOption,
+    SchedulerOption,
+    with_options,
+)
 from semsearch.cli.output import counted, notice, print_columns, print_json
 from semsearch.sequences import shortened
 
@@ -17,7 +25,7 @@ _SOURCE = "A table, a text file with one item a line, or a folder."
 
 SourceArgument = Annotated[str, Argument(metavar="SOURCE", help=_SOURCE)]
 SourceOrIndex = Annotated[str | None, Argument(metavar="SOURCE", help=f"{_SOURCE} By default, the index.")]
-ModelOption = Annotated[str | None, Option(help="A Hugging Face name or a folder.")]
+ModelOption = Annotated[str | None, Option(help="A Hugging Face name, a folder or openai:NAME.")]
 OutOption = Annotated[str | None, Option(metavar="FILE", help="Write a table; its extension picks the format.")]
 ForceOption = Annotated[bool, Option("--force", help="Replace output files that exist.")]
 ThresholdOption = Annotated[float | None, Option(help="The lowest cosine for a match. The default suits the model.")]
@@ -38,6 +46,7 @@ def paraphrases(
     out: OutOption = None,
     force: ForceOption = False,
     model: ModelOption = None,
+    scheduler: SchedulerOption = None,
     index: IndexOption = DEFAULT_INDEX,
     json: JsonOption = False,
     **options: Any,
@@ -60,6 +69,7 @@ def dedup(
     report: Annotated[str | None, Option(metavar="FILE", help="Write each pair found, with its reason.")] = None,
     force: ForceOption = False,
     model: ModelOption = None,
+    scheduler: SchedulerOption = None,
     index: IndexOption = DEFAULT_INDEX,
     json: JsonOption = False,
     **options: Any,
@@ -86,6 +96,7 @@ def align(
     out: OutOption = None,
     force: ForceOption = False,
     model: ModelOption = None,
+    scheduler: SchedulerOption = None,
     json: JsonOption = False,
     **options: Any,
 ) -> None:

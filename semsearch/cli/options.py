@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import os
 from collections.abc import Callable
 from inspect import Parameter, signature
 from pathlib import Path
@@ -7,13 +8,22 @@ from typing import Annotated, Any, TypeVar
 
 from typer import Option
 
+import semsearch
 from semsearch.choices import Device, Mode, Precision
+from semsearch.cli.output import notice
 
 C = TypeVar("C", bound=Callable[..., None])
 
 DEFAULT_INDEX = Path("indexes/default")
 
 IndexOption = Annotated[Path, Option("--index", envvar="SEMSEARCH_INDEX", metavar="PATH", help="The index folder.")]
+IndexesOption = Annotated[
+    list[Path] | None,
+    Option(
+        "--index", metavar="PATH", help="The index folder; by default $SEMSEARCH_INDEX, or indexes/default. Repeatable."
+    ),
+]
+SchedulerOption = Annotated[str | None, Option(metavar="ADDRESS", help="Work on this Dask scheduler's workers.")]
 JsonOption = Annotated[bool, Option("--json", help="Print JSON Lines, and nothing else, on stdout.")]
 ModeOption = Annotated[Mode, Option(help="Rank by meaning (dense), by words (keyword), or by both (hybrid).")]
 RerankOption = Annotated[bool, Option("--rerank", help="Reorder the best hits with a cross-encoder.")]
@@ -44,6 +54,16 @@ EXAMPLE_COLUMNS: _Group = {
         ("positive_label", str, "LABEL", "The label that means a match."),
     )
 }
+
+
+def open_indexes(paths: list[Path] | None, scheduler: str | None, **loading: Any) -> "semsearch.Searchable":
+    """One shard may be searched by itself, with a notice."""
+    paths = paths or [Path(os.environ.get("SEMSEARCH_INDEX") or DEFAULT_INDEX)]
+    if scheduler or paths[1:]:
+        return semsearch.Index.open_many(paths, scheduler=scheduler, **loading)
+    if (index := semsearch.Index.open(paths[0], **loading)).shard:
+        notice(f"This index is only shard {index.shard}. To search all documents, name every shard with --index.")
+    return index
 
 
 def with_options(*groups: _Group) -> Callable[[C], C]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, BadParameter, Option
 
 import semsearch
 from semsearch.cli.options import (
-    DEFAULT_INDEX,
     LOADING,
-    IndexOption,
+    IndexesOption,
     JsonOption,
     ModeOption,
     RerankerOption,
     RerankOption,
+    SchedulerOption,
+    open_indexes,
     with_options,
 )
 from semsearch.cli.output import notice, print_json, printable
@@ -40,14 +42,15 @@ def query(
     queries: Annotated[
         str | None, Option(metavar="FILE", help="A file with one query a line, or a table with id and text.")
     ] = None,
-    index: IndexOption = DEFAULT_INDEX,
+    index: IndexesOption = None,
+    scheduler: SchedulerOption = None,
     json: JsonOption = False,
     **options: Any,
 ) -> None:
     """Print the passages that best answer a query."""
     if bool(words) == (queries is not None):
         raise BadParameter("Give either a query or --queries FILE.")
-    with semsearch.Index.open(index, **options) as opened:
+    with open_indexes(index, scheduler, **options) as opened:
         texts = {"": " ".join(words or ())} if queries is None else _read(queries)
         opened.check_fields(where)
         limits: dict[str, Any] = {"per_document": per_document, "min_similarity": min_similarity}
@@ -59,7 +62,7 @@ def query(
             for hit in hits:
                 print_json(asdict(hit) if queries is None else {"query_id": id, **asdict(hit)})
         else:
-            _print_hits(hits, asked, title=None if queries is None else f"Query {id}: {asked}")
+            _print_hits(hits, asked, len(opened.paths) > 1, title=None if queries is None else f"Query {id}: {asked}")
 
 
 def _read(location: str) -> dict[str, str]:
@@ -70,7 +73,7 @@ def _read(location: str) -> dict[str, str]:
     return queries
 
 
-def _print_hits(hits: Sequence["semsearch.Hit"], query: str, title: str | None = None) -> None:
+def _print_hits(hits: Sequence["semsearch.Hit"], query: str, names_index: bool, title: str | None = None) -> None:
     from rich.console import Console
     from rich.text import Text
 
@@ -90,6 +93,8 @@ def _print_hits(hits: Sequence["semsearch.Hit"], query: str, title: str | None =
             header.append(f"  {_on_one_line(hit.heading)}", "bold")
         if hit.similarity is not None:
             header.append(f"  (similarity {hit.similarity:.2f})", "dim")
+        if names_index:
+            header.append(f"  in {_on_one_line(Path(hit.index).name)}", "dim")
         console.print(header, soft_wrap=True)
         pieces = ((printable(text), "bold yellow" if matches else "") for text, matches in excerpt(hit, query))
         shown, width = Text.assemble(*pieces), max(20, min(console.width, 100) - len(_INDENT))

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-import semsearch
-from semsearch.cli.options import DEFAULT_INDEX, LOADING, IndexOption, with_options
+from semsearch.cli.options import LOADING, IndexesOption, SchedulerOption, open_indexes, with_options
 
 
 @with_options(LOADING)
@@ -16,20 +15,21 @@ def serve(
     allow_host: Annotated[
         list[str] | None, Option(metavar="NAME", help="Another host name that the server answers to. Repeatable.")
     ] = None,
-    path: IndexOption = DEFAULT_INDEX,
+    paths: IndexesOption = None,
+    scheduler: SchedulerOption = None,
     **options: Any,
 ) -> None:
     """Serve a search page and an HTTP API."""
     from semsearch.server.web import serve_http
 
-    with semsearch.Index.open(path, **options) as index:
+    with open_indexes(paths, scheduler, **options) as index:
         serve_http(index, host, port, os.environ.get("SEMSEARCH_TOKEN"), allow_host or ())
 
 
 @with_options(LOADING)
-def mcp(path: IndexOption = DEFAULT_INDEX, **options: Any) -> None:
+def mcp(paths: IndexesOption = None, scheduler: SchedulerOption = None, **options: Any) -> None:
     """Let an assistant search the index, over MCP on stdin and stdout."""
     from semsearch.server.mcp_tools import create_server
 
-    with semsearch.Index.open(path, **options) as index:
+    with open_indexes(paths, scheduler, **options) as index:
         create_server(index).run()

@@ -2,6 +2,7 @@
 
 import logging
 import os
+from contextlib import nullcontext
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -17,6 +18,8 @@ from semsearch.cli.options import (
     ModeOption,
     RerankerOption,
     RerankOption,
+    SchedulerOption,
+    open_indexes,
     with_options,
 )
 from semsearch.cli.output import print_columns, print_json, printable
@@ -114,8 +117,10 @@ def evaluate(
     ] = None,
     split: Annotated[str, Option(help="Which split of a folder to measure.")] = "test",
     index: Annotated[
-        Path | None, Option(metavar="PATH", help="Ask this index. DATA is then BEIR's, question and id, or marks.")
+        list[Path] | None,
+        Option(metavar="PATH", help="Ask this index. DATA is BEIR's, question and id, or marks. Repeatable."),
     ] = None,
+    scheduler: SchedulerOption = None,
     mode: ModeOption = "hybrid",
     rerank: RerankOption = False,
     reranker: RerankerOption = None,
@@ -123,9 +128,12 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Measure models, or an index, on labelled data."""
-    results = semsearch.evaluate(
-        *data, model=model or (), index=index, split=split, mode=mode, rerank=reranker or rerank, **options
-    )
+    if scheduler and not index:
+        raise BadParameter("--scheduler needs the paths of the indexes. Name them with --index.")
+    with open_indexes(index, scheduler, **{name: options[name] for name in LOADING}) if index else nullcontext() as own:
+        results = semsearch.evaluate(
+            *data, model=model or (), index=own, split=split, mode=mode, rerank=reranker or rerank, **options
+        )
     if json:
         for result in results:
             print_json({"data": result.data, "model": result.model, **result.metrics})

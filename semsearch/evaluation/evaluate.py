@@ -16,7 +16,7 @@ from semsearch.encoding import Encoder
 from semsearch.errors import SemsearchError
 from semsearch.evaluation.metrics import RANKING_DEPTH, measure, ranking_metrics
 from semsearch.files import PathLike
-from semsearch.index import Index, marked_model, opened
+from semsearch.index import Index, Searchable, marked_model
 from semsearch.sources import (
     ColumnHints,
     Data,
@@ -41,7 +41,7 @@ class Evaluation:
 def evaluate(
     *data: Data,
     model: PathLike | Sequence[PathLike] = (),
-    index: Index | PathLike | None = None,
+    index: Searchable | PathLike | None = None,
     split: str = "test",
     mode: Mode = "hybrid",
     rerank: bool | str = False,
@@ -62,7 +62,7 @@ def evaluate(
     if index is not None:
         if any(columns.values()):
             raise SemsearchError("With --index, a table's columns must be named question and id. Leave out the others.")
-        with opened(index, **loading) as own:
+        with nullcontext(index) if isinstance(index, Searchable) else Index.open(index, **loading) as own:
             return _evaluate_index(own, flatten_paths(data), models, split, mode, rerank)
     sets = [(each.name, each.read(split)) for each in open_data(data, ColumnHints(**columns))]
     if rerank and not all(isinstance(examples, Retrieval) for _, examples in sets):
@@ -84,18 +84,20 @@ def evaluate(
 
 
 def _evaluate_index(
-    index: Index, data: list[Data], models: list[str], split: str, mode: Mode, rerank: bool | str
+    index: Searchable, data: list[Data], models: list[str], split: str, mode: Mode, rerank: bool | str
 ) -> list[Evaluation]:
+    if models and not isinstance(index, Index):
+        raise SemsearchError("Another --model can be tried on one index at a time, without --scheduler.")
     sets, results = [_judged(index, each, split) for each in data], list[Evaluation]()
     for model in [None, *dict.fromkeys(models)]:
-        with index.trial(model) if model else nullcontext(index) as tried:
+        with index.trial(model) if model and isinstance(index, Index) else nullcontext(index) as tried:
             if not model or tried is not index:
                 name = model or index.info().model or "none"
                 results += (Evaluation(own.name, name, retrieval_metrics(tried, own, mode, rerank)) for own in sets)
     return results
 
 
-def _judged(index: Index, data: Data, split: str) -> Retrieval:
+def _judged(index: Searchable, data: Data, split: str) -> Retrieval:
     name = os.fspath(data) if isinstance(data, str | os.PathLike) else "data"
     if isinstance(data, str | os.PathLike) and is_beir(Path(data).expanduser()):
         found = open_data([data], ColumnHints())[0].read(split)
@@ -105,14 +107,15 @@ def _judged(index: Index, data: Data, split: str) -> Retrieval:
             raise SemsearchError(f"The index has none of the documents that {name} names, such as {ids[0]!r}.")
         return replace(found, name=name)
     grades = answers_by_question(read_questions(data, index.get))
-    return Retrieval(name, index.path, {text: text for text in grades}, grades)
+    return Retrieval(name, Path(index.paths[0]), {text: text for text in grades}, grades)
 
 
-def retrieval_metrics(index: Index, data: Retrieval, mode: Mode, rerank: bool | str = False) -> dict[str, float]:
+def retrieval_metrics(index: Searchable, data: Retrieval, mode: Mode, rerank: bool | str = False) -> dict[str, float]:
     """Return the mean of each metric over the queries, for an index that holds the corpus."""
     scores, results = [], index.search_many(list(data.queries.values()), RANKING_DEPTH + 1, mode=mode, rerank=rerank)
     for (id, query), hits in zip(data.queries.items(), results, strict=True):
         # As in BEIR, a query does not find itself. Many sets number both from 1, so the id alone does not show it.
         is_in_corpus = id not in data.grades[id] and (own := index.get(id)) and text_key(query) in text_key(own.text)
-        scores.append(ranking_metrics([hit.id for hit in hits if not (is_in_corpus and hit.id == id)], data.grades[id]))
+        ranking = [own for own in dict.fromkeys(hit.id for hit in hits) if not (is_in_corpus and own == id)]
+        scores.append(ranking_metrics(ranking, data.grades[id]))
     return {metric: float(np.mean([score[metric] for score in scores])) for metric in scores[0]}

@@ -9,6 +9,7 @@ from semsearch.index.search.fusion import without_shortness
 from semsearch.index.search.hits import Hit, excerpt
 from semsearch.index.search.request import clean_query
 from semsearch.index.search.reranking import RERANKED
+from semsearch.index.searchable import Searchable
 from semsearch.index.store.database import StorageError
 from semsearch.index.store.documents import IndexedPassage
 from semsearch.index.store.sources import Skipped

@@ -3,12 +3,11 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from itertools import islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Self
 
-from semsearch.choices import Device, Mode, Precision
+from semsearch.choices import Device, Precision
 from semsearch.devices import Hardware
 from semsearch.document import Document, Id, document_id, document_ids
 from semsearch.encoding import AnyModel, Model, TextEmbedder
@@ -16,19 +15,21 @@ from semsearch.errors import SemsearchError
 from semsearch.files import PathLike
 from semsearch.index import store
 from semsearch.index.conditions import Paths, Where, parse_filter
-from semsearch.index.info import Contents, Info, read_contents, read_info
+from semsearch.index.info import Contents, read_contents
 from semsearch.index.models import ModelLoader
-from semsearch.index.search.hits import Hit, opening_hits
-from semsearch.index.search.request import Selection
-from semsearch.index.search.searcher import Searcher
+from semsearch.index.search.members import LocalMembers
+from semsearch.index.search.reader import Reader
+from semsearch.index.searchable import Searchable
+from semsearch.index.shards import Shard
 from semsearch.index.store import Database, IndexedPassage
 from semsearch.index.sync.plan import run_sync
 from semsearch.index.sync.source_sync import SyncReport
 from semsearch.index.sync.sources import SyncRequest
 from semsearch.index.sync.watch import watch_sources
+from semsearch.index.together import open_together
 from semsearch.index.write.backup import back_up
 from semsearch.index.write.direct import add_documents, remove_documents, update_document
-from semsearch.index.write.upkeep import check_index, create_index, switch_model, upgrade_index
+from semsearch.index.write.upkeep import check_index, create_index, switch_model
 from semsearch.index.write.writer import writing
 from semsearch.sequences import listed
 from semsearch.sources import Columns
@@ -36,15 +37,15 @@ from semsearch.sources import Columns
 _TEMPORARY = ":memory:"
 
 
-class Index:
+class Index(Searchable):
     """One folder on disk. Any number of threads and processes may search it while one writes."""
 
     def __init__(self, folder: Path, models: ModelLoader) -> None:
         """Use `Index.open` or `Index.create`."""
         self.path, self._models, self._database = folder, models, Database(folder)
-        self._searcher = Searcher(self._database, models)
+        self._reader = Reader(self._database, models)
         self._temporary: TemporaryDirectory[str] | None = None
-        upgrade_index(self._database, models)
+        super().__init__(LocalMembers({str(folder): self._reader}))
 
     @classmethod
     def open(
@@ -76,6 +77,7 @@ class Index:
         *,
         encoder: TextEmbedder | None = None,
         dimension: int | None = None,
+        shard: str | None = None,
         exist_ok: bool = False,
         device: Device = "auto",
         precision: Precision = "auto",
@@ -83,17 +85,26 @@ class Index:
     ) -> Self:
         """Make an index for a model, for your own `encoder`, or with `dimension`, for vectors made elsewhere.
 
-        With the path ":memory:" it is temporary, and is deleted when it is closed.
+        With the path ":memory:" it is temporary, and is deleted when it is closed. With a `shard` such as "2/8", it
+        keeps only the documents whose ids hash to the second of eight.
         """
         if sum(given is not None for given in (model, encoder, dimension)) > 1:
             raise SemsearchError("Give either a model, an encoder, or a dimension for vectors made elsewhere.")
         temporary = TemporaryDirectory(ignore_cleanup_errors=True) if os.fspath(path) == _TEMPORARY else None
         folder = (Path(temporary.name, "index") if temporary else Path(path)).expanduser().resolve()
         models = ModelLoader(folder, Hardware(device, precision), trust_remote_code, encoder)
-        create_index(folder, models, model if encoder is None else encoder, dimension, exist_ok)
+        create_index(folder, models, model if encoder is None else encoder, dimension, shard, exist_ok)
         index = cls(folder, models)
         index._temporary = temporary
         return index
+
+    @classmethod
+    def open_many(cls, paths: Iterable[PathLike], *, scheduler: str | None = None, **options: Any) -> Searchable:
+        """Open several indexes, or all the shards of one, to search them as one. The options are those of `open`.
+
+        With the address of a Dask `scheduler`, each path is opened by the workers on whose disks it lies.
+        """
+        return open_together(paths, scheduler, **options)
 
     def sync(
         self,
@@ -108,17 +119,18 @@ class Index:
         retry: bool = False,
         dry_run: bool = False,
         scheduler: str | None = None,
+        shard: str | None = None,
     ) -> SyncReport:
         """Make the index match each folder, file or table. With no source, sync all that the index remembers.
 
         An option that is left out keeps the value that the source was last given. Naming a different `model` embeds the
         whole index again, and the old vectors answer until that is done. With the address of a Dask `scheduler`, its
-        workers do the embedding. `retry` reads the skipped files again.
+        workers do the embedding. `retry` reads the skipped files again. `shard` is as in `create`.
 
         If a source has lost more than half of its documents, they are kept unless `prune` is set, and `WithheldError`
         is raised after all the other work.
         """
-        request = SyncRequest(sources, text, id, name, include, exclude, model, prune, retry, dry_run, scheduler)
+        request = SyncRequest(sources, text, id, name, include, exclude, model, prune, retry, dry_run, scheduler, shard)
         return run_sync(self._database, self._models, request)
 
     def watch(self, *sources: PathLike, **options: Any) -> Iterator[SyncReport]:
@@ -159,93 +171,17 @@ class Index:
         with writing(self._database, self._models) as writer:
             return remove_documents(writer, wanted, where, source, clear_marks)
 
-    def get(self, id: Id) -> Document | None:
-        with self._database.connection() as db:
-            return store.read_document(db, document_id(id))
-
-    def search(
-        self,
-        text: str | None = None,
-        k: int = 10,
-        *,
-        vector: Any = None,
-        mode: Mode = "hybrid",
-        where: Where | None = None,
-        path: Paths | None = None,
-        per_document: int = 1,
-        min_similarity: float | None = None,
-        rerank: bool | str = False,
-        keyword_weight: float | None = None,
-    ) -> list[Hit]:
-        """Return the best passages, best first. The options are those of `search_many`."""
-        texts, vectors = None if text is None else [text], None if vector is None else [vector]
-        selection = Selection(k, per_document, parse_filter(where, path), min_similarity, keyword_weight)
-        return self._searcher.search(texts, vectors, mode, selection, rerank)[0]
-
-    def search_many(
-        self,
-        texts: Iterable[str] | None = None,
-        k: int = 10,
-        *,
-        vectors: Any = None,
-        mode: Mode = "hybrid",
-        where: Where | None = None,
-        path: Paths | None = None,
-        per_document: int = 1,
-        min_similarity: float | None = None,
-        rerank: bool | str = False,
-        keyword_weight: float | None = None,
-    ) -> list[list[Hit]]:
-        """Return the hits of each query.
-
-        `where` and `path`, one or more globs on ids, apply before the best `k` are taken. `per_document` caps
-        the hits from one document, unless it is 0. `rerank` is True, or the name of a cross-encoder.
-        `keyword_weight` is that of words against meaning, whose weight is 1; by default it suits the model.
-        An index without a model takes `vectors`, texts or both, and uses what it is given.
-        """
-        selection = Selection(k, per_document, parse_filter(where, path), min_similarity, keyword_weight)
-        return self._searcher.search(texts, vectors, mode, selection, rerank)
-
-    def similar(
-        self,
-        id: Id,
-        k: int = 10,
-        *,
-        start: int | None = None,
-        where: Where | None = None,
-        path: Paths | None = None,
-        per_document: int = 1,
-    ) -> list[Hit]:
-        """Return other documents' passages that are like a document, or like its passage at the offset `start`."""
-        return self._searcher.similar(document_id(id), start, Selection(k, per_document, parse_filter(where, path)))
-
-    def warm_up(self) -> None:
-        """Load the model and open the search files now, so that the first search need not."""
-        self._searcher.warm_up()
-
-    def fields(self) -> dict[str, list[str]]:
-        """Return the names that `where` takes, each with its values if they are few."""
-        return self._searcher.fields()
-
-    def check_fields(self, where: Where | None) -> None:
-        """Raise if a filter names a field that no document has. A search with it would just find nothing."""
-        self._searcher.check_fields(parse_filter(where))
-
     def contents(self) -> Contents:
         """Return every document, each with one vector."""
         return read_contents(self._database, self._models)
 
     def documents(self, where: Where | None = None, *, path: Paths | None = None) -> Iterator[Document]:
         """Yield every document that passes a filter, in the order in which they were indexed."""
-        return self._searcher.pages(parse_filter(where, path), store.documents_from)
+        return self._reader.pages(parse_filter(where, path), store.documents_from)
 
     def passages(self, where: Where | None = None, *, path: Paths | None = None) -> Iterator[IndexedPassage]:
         """Yield every passage that passes a filter, with its vector, in the order in which they were indexed."""
-        return self._searcher.pages(parse_filter(where, path), store.indexed_passages)
-
-    def browse(self, k: int = 10, *, where: Where | None = None, path: Paths | None = None) -> list[Hit]:
-        """Return the opening passages of the first documents that pass a filter, as hits with a score of 0."""
-        return list(islice(self._searcher.pages(parse_filter(where, path), opening_hits), k))
+        return self._reader.pages(parse_filter(where, path), store.indexed_passages)
 
     def backup(self, folder: PathLike) -> None:
         """Copy the latest commit, the model and the marks to a new folder, which then opens as an index."""
@@ -272,31 +208,19 @@ class Index:
         """None if the index holds vectors made elsewhere."""
         return self._models.bound(self._database.state())
 
-    def info(self) -> Info:
-        return read_info(self._database, self._models.hardware.device_for(bulk=True))
+    @property
+    def shard(self) -> str | None:
+        """K/N, if the index is a shard."""
+        return str(own) if (own := Shard.of(self._database.state())) else None
 
     def check(self) -> None:
         """Verify the database and the copy of the model, and rebuild the vector and keyword files."""
         check_index(self._database, self._models)
 
     def close(self) -> None:
-        self._database.close()
-        self._searcher.close()
+        super().close()
         if self._temporary:
             self._temporary.cleanup()
-
-    def __contains__(self, id: Id) -> bool:
-        with self._database.connection() as db:
-            return bool(store.find_documents(db, [document_id(id)]))
-
-    def __len__(self) -> int:
-        return self._database.state().documents
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
 
 def opened(index: Index | PathLike, **loading: Any) -> AbstractContextManager[Index]:

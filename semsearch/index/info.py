@@ -1,7 +1,8 @@
 """What an index holds."""
 
+from collections import Counter
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from semsearch.document import Document
 from semsearch.encoding import Model
 from semsearch.index import store
 from semsearch.index.models import ModelLoader
+from semsearch.index.shards import Shard
 from semsearch.index.store import Database, Skipped
 
 
@@ -41,6 +43,8 @@ class Info:
     format: int
     sources: list[SourceInfo]
     skipped: list[Skipped]
+    shard: str | None
+    """K/N, if the index is a shard."""
 
 
 def read_info(database: Database, device: str) -> Info:
@@ -65,6 +69,26 @@ def read_info(database: Database, device: str) -> Info:
         format=format,
         sources=[SourceInfo(source.name, source.location, counts.get(source.name, 0)) for source in sources],
         skipped=[skipped for source in sources for skipped in source.skipped],
+        shard=str(own) if (own := Shard.of(state)) else None,
+    )
+
+
+def pooled_info(parts: list[Info]) -> Info:
+    """Describe several indexes as one. What cannot be summed is as the first has it."""
+    counts = Counter[tuple[str, str]]()
+    for source in (source for part in parts for source in part.sources):
+        counts[source.name, source.location] += source.documents
+    return replace(
+        parts[0],
+        path=", ".join(part.path for part in parts),
+        documents=sum(part.documents for part in parts),
+        passages=sum(part.passages for part in parts),
+        approximate=any(part.approximate for part in parts),
+        recall=min(part.recall for part in parts),
+        size=sum(part.size for part in parts),
+        sources=[SourceInfo(*source, count) for source, count in counts.items()],
+        skipped=list(dict.fromkeys(skipped for part in parts for skipped in part.skipped)),
+        shard=None if parts[1:] else parts[0].shard,
     )
 
 

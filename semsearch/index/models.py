@@ -16,8 +16,8 @@ from semsearch.index.store import State
 from semsearch.text import CHUNKER_VERSION
 
 if TYPE_CHECKING:
+    from semsearch.dask_client import DaskCluster
     from semsearch.encoding import Reranker
-    from semsearch.encoding.dask_cluster import DaskCluster
 
 log = logging.getLogger(__name__)
 
@@ -28,7 +28,7 @@ class ModelLoader:
     def __init__(self, folder: Path, hardware: Hardware, trust_remote_code: bool, own: AnyModel | None = None) -> None:
         """`own` is the encoder that the user has passed, if any."""
         self.hardware, self._own = hardware, None if own is None else Model.resolve(own)
-        self._folder, self._trust_remote_code = folder, trust_remote_code
+        self._folder, self.trust_remote_code = folder, trust_remote_code
         self._cluster: DaskCluster | None = None
         self._lock, self._reranker_lock = threading.Lock(), threading.Lock()
         self._encoder: Encoder | None = None
@@ -40,7 +40,7 @@ class ModelLoader:
         if scheduler is None:
             yield self
             return
-        from semsearch.encoding.dask_cluster import DaskCluster
+        from semsearch.dask_client import DaskCluster
 
         loader = self.in_folder(self._folder)
         with closing(DaskCluster(scheduler)) as loader._cluster:
@@ -48,10 +48,10 @@ class ModelLoader:
 
     def in_folder(self, folder: Path) -> "ModelLoader":
         """Return a new loader with the same settings."""
-        return ModelLoader(folder, self.hardware, self._trust_remote_code, self._own)
+        return ModelLoader(folder, self.hardware, self.trust_remote_code, self._own)
 
     def resolve(self, name: AnyModel) -> Model:
-        return without_pickles(Model.resolve(name), self._trust_remote_code)
+        return without_pickles(Model.resolve(name), self.trust_remote_code)
 
     def bound(self, state: State) -> Model | None:
         """Return the model that `state` is bound to, with the user's embedder if it is that."""
@@ -75,14 +75,12 @@ class ModelLoader:
 
     def load(self, model: Model) -> Encoder:
         self._own = model if model.embedder is not None else self._own
-        if self._cluster and model.is_outside:
-            raise SemsearchError(f"{model.name} does not run on a cluster's workers. Leave out --scheduler.")
         if self._cluster:
             from semsearch.encoding.dask_cluster import DaskEncoder
 
-            return DaskEncoder(self._cluster, model, self.hardware, self._trust_remote_code)
+            return DaskEncoder(self._cluster, model, self.hardware, self.trust_remote_code)
         device, precision = self.hardware.device, self.hardware.precision
-        encoder = Encoder(model, device=device, precision=precision, trust_remote_code=self._trust_remote_code)
+        encoder = Encoder(model, device=device, precision=precision, trust_remote_code=self.trust_remote_code)
         return encoder.beside_faiss()
 
     def encoder(self, state: State) -> Encoder:
@@ -102,7 +100,7 @@ class ModelLoader:
 
         with self._reranker_lock:
             if name not in self._rerankers:
-                self._rerankers[name] = Reranker(name, self.hardware, self._trust_remote_code)
+                self._rerankers[name] = Reranker(name, self.hardware, self.trust_remote_code)
             return self._rerankers[name]
 
 

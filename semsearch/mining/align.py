@@ -6,7 +6,7 @@ import numpy as np
 
 from semsearch.choices import SEARCH_MODEL
 from semsearch.mining.items import ROUNDING, Items, ItemSource, Pair, read_items, written_pairs
-from semsearch.mining.space import MiningOptions, VectorSpace
+from semsearch.mining.space import MiningOptions, VectorSpace, vector_space
 from semsearch.sources import TABLES, Target, check_targets
 
 MARGIN = 1.27
@@ -21,6 +21,7 @@ def align(
     threshold: float | None = None,
     out: Target = None,
     force: bool = False,
+    scheduler: str | None = None,
     **options: Unpack[MiningOptions],
 ) -> list[Pair]:
     """Return the translations between two sets of sentences, best first.
@@ -30,11 +31,11 @@ def align(
     """
     check_targets([(out, TABLES)], [left, right], force)
     piles = [read_items(source, options.get("text"), options.get("id")) for source in (left, right)]
-    space = VectorSpace(SEARCH_MODEL, options, *piles)
-    # Copies of a sentence would crowd its neighbourhood, so the first stands for all.
-    rows = [_firsts(items, space.readable(items)) for items in piles]
-    ours, theirs = (space.vectors(items, own) for items, own in zip(piles, rows, strict=True))
-    found, partners, margins = best_matches(space, ours, theirs)
+    with vector_space(SEARCH_MODEL, options, scheduler, *piles) as space:
+        # Copies of a sentence would crowd its neighbourhood, so the first stands for all.
+        rows = [_firsts(items, space.readable(items)) for items in piles]
+        ours, theirs = (space.vectors(items, own) for items, own in zip(piles, rows, strict=True))
+        found, partners, margins = best_matches(space, ours, theirs)
     order = np.argsort(-margins, kind="stable")
     order = order[margins[order] >= (MARGIN if threshold is None else threshold)]
     return written_pairs(piles[0], piles[1], rows[0][found[order]], rows[1][partners[order]], margins[order], out)

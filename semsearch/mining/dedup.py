@@ -22,6 +22,7 @@ from semsearch.mining.space import (
     check_threshold,
     duplicate_threshold,
     review_threshold,
+    vector_space,
 )
 from semsearch.processes import rare_collections
 from semsearch.progress import progress_bar
@@ -58,6 +59,7 @@ def dedup(
     out: Target = None,
     report: Target = None,
     force: bool = False,
+    scheduler: str | None = None,
     **options: Unpack[MiningOptions],
 ) -> list[Decision]:
     """Return a decision for each item, in order. The first of a kind is kept.
@@ -73,17 +75,17 @@ def dedup(
     if suffix_of(str(out)) == ".txt" and not all(map(_is_line, items.rows)):
         raise SemsearchError(f"{out} would hold only lines of text, and {items.name} has more. Write a table.")
     known = Items("") if against is None else read_items(against, *columns)
-    space = VectorSpace(SENTENCE_MODEL, options, items, known)
-    entailment = space.judge(judge or JUDGE_MODEL)
-    if calibrate is not None:
-        check = partial(objections, judge=entailment, translations=translations)
-        threshold = calibrated(space, calibrate, min_precision, check)
-    elif threshold is None:
-        threshold = duplicate_threshold(space.spread)
-    log.info("Removing duplicates from a cosine of %.3f.", threshold)
-    decisions = _Sieve(
-        space, entailment, threshold, translations, None if against is None else known, items
-    ).decisions()
+    with vector_space(SENTENCE_MODEL, options, scheduler, items, known) as space:
+        entailment = space.judge(judge or JUDGE_MODEL)
+        if calibrate is not None:
+            check = partial(objections, judge=entailment, translations=translations)
+            threshold = calibrated(space, calibrate, min_precision, check)
+        elif threshold is None:
+            threshold = duplicate_threshold(space.spread)
+        log.info("Removing duplicates from a cosine of %.3f.", threshold)
+        decisions = _Sieve(
+            space, entailment, threshold, translations, None if against is None else known, items
+        ).decisions()
     staying = [row for row, decision in zip(items.rows, decisions, strict=True) if decision.status != "removed"]
     write_table(out, staying, items.rows[0] if items.rows else ())
     if report is not None:

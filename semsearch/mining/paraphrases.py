@@ -11,7 +11,7 @@ import numpy as np
 from semsearch.choices import SENTENCE_MODEL
 from semsearch.errors import SemsearchError
 from semsearch.mining.items import ROUNDING, Items, ItemSource, Pair, read_items, written_pairs
-from semsearch.mining.space import MiningOptions, VectorSpace, calibrated, check_threshold, paraphrase_threshold
+from semsearch.mining.space import MiningOptions, calibrated, check_threshold, paraphrase_threshold, vector_space
 from semsearch.sources import TABLES, Data, Target, check_targets
 
 log = logging.getLogger(__name__)
@@ -28,6 +28,7 @@ def paraphrases(
     max_pairs: int = MAX_PAIRS,
     out: Target = None,
     force: bool = False,
+    scheduler: str | None = None,
     **options: Unpack[MiningOptions],
 ) -> list[Pair]:
     """Return the pairs of items whose cosine reaches the threshold, best first, in any mix of languages."""
@@ -37,17 +38,17 @@ def paraphrases(
     check_targets([(out, TABLES)], [source, calibrate], force)
     items = read_items(source, options.get("text"), options.get("id"))
     max_pairs = min(max_pairs, len(items.ids) ** 2)
-    space = VectorSpace(SENTENCE_MODEL, options, items)
-    if threshold is None:
-        threshold = (
-            paraphrase_threshold(space.spread) if calibrate is None else calibrated(space, calibrate, min_precision)
-        )
-    log.info("Pairing texts from a cosine of %.3f.", threshold)
-    is_readable = space.readable(items)
-    rows = np.flatnonzero(is_readable)
-    vectors = space.vectors(items, rows)
-    space.sharpen([items.texts[row] for row in rows], vectors, threshold)
-    (left, right, cosines), is_cut = space.neighbours(vectors).pairs(threshold - ROUNDING, max_pairs)
+    with vector_space(SENTENCE_MODEL, options, scheduler, items) as space:
+        if threshold is None:
+            threshold = (
+                paraphrase_threshold(space.spread) if calibrate is None else calibrated(space, calibrate, min_precision)
+            )
+        log.info("Pairing texts from a cosine of %.3f.", threshold)
+        is_readable = space.readable(items)
+        rows = np.flatnonzero(is_readable)
+        vectors = space.vectors(items, rows)
+        space.sharpen([items.texts[row] for row in rows], vectors, threshold)
+        (left, right, cosines), is_cut = space.neighbours(vectors).pairs(threshold - ROUNDING, max_pairs)
     copies = np.array(list(islice(_copies(items, ~is_readable), max_pairs + 1)), dtype=int).reshape(-1, 2)
     left, right = np.append(copies[:, 0], rows[left]), np.append(copies[:, 1], rows[right])
     cosines = np.append(np.ones(len(copies)), np.minimum(cosines, 1))

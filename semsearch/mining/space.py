@@ -1,21 +1,25 @@
 """Embed items with one model, and choose the thresholds that suit that model."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import cached_property
-from typing import TypedDict
+from typing import TYPE_CHECKING, TypedDict
 
 import numpy as np
 
 from semsearch.choices import Device, Precision, Role
 from semsearch.devices import Hardware
-from semsearch.encoding import AnyModel, Encoder, measure_spread
+from semsearch.encoding import AnyModel, Encoder, Model, measure_spread
 from semsearch.errors import SemsearchError
 from semsearch.files import PathLike
 from semsearch.mining.facts.claims import Judge
 from semsearch.mining.items import Items
 from semsearch.sources import ColumnHints, ColumnsError, Data, Examples, open_data
 from semsearch.vectors import Neighbours, neighbours_on
+
+if TYPE_CHECKING:
+    from semsearch.dask_client import DaskCluster
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +44,12 @@ class MiningOptions(TypedDict, total=False):
 class VectorSpace:
     """The vectors of a mining job. Its model is the one asked for, else an input index's, else the default."""
 
-    def __init__(self, default_model: str, options: MiningOptions, *sets: Items) -> None:
+    def __init__(
+        self, default_model: str, options: MiningOptions, *sets: Items, cluster: "DaskCluster | None" = None
+    ) -> None:
         if unknown := options.keys() - MiningOptions.__annotations__.keys():
             raise TypeError(f"unexpected keyword argument {min(unknown)!r}")
-        self._options = options
+        self._options, self._cluster = options, cluster
         self._hardware = Hardware(options.get("device", "auto"), options.get("precision", "auto"))
         stored = None if options.get("model") else next((items for items in sets if items.vectors is not None), None)
         self._model = stored.model if stored else options.get("model") or default_model
@@ -56,6 +62,10 @@ class VectorSpace:
             raise SemsearchError("This index holds vectors made elsewhere, and has no model. Name one with --model.")
         device, precision = self._hardware.device, self._hardware.precision
         trust = self._options.get("trust_remote_code", False)
+        if self._cluster and not Model.runs_outside(self._model):
+            from semsearch.encoding.dask_cluster import DaskEncoder
+
+            return DaskEncoder(self._cluster, Model.resolve(self._model), self._hardware, trust)
         return Encoder(self._model, device=device, precision=precision, trust_remote_code=trust).beside_faiss()
 
     @cached_property
@@ -70,6 +80,8 @@ class VectorSpace:
         return Judge(model, self._hardware, self._options.get("trust_remote_code", False))
 
     def neighbours(self, vectors: np.ndarray, queries: int | None = None) -> Neighbours:
+        if self._cluster:
+            return Neighbours(vectors, queries, cluster=self._cluster)
         return neighbours_on(self._hardware.device, vectors, queries)
 
     def exact(self, texts: Sequence[str]) -> np.ndarray:
@@ -118,6 +130,20 @@ class VectorSpace:
 
     def _is_stored(self, items: Items) -> bool:
         return self._stored is not None and items.model == self._stored.model and self.role == "document"
+
+
+@contextmanager
+def vector_space(
+    default_model: str, options: MiningOptions, scheduler: str | None, *sets: Items
+) -> Iterator[VectorSpace]:
+    """Yield a space that embeds and compares on a Dask scheduler's workers, or with no scheduler, here."""
+    if scheduler is None:
+        yield VectorSpace(default_model, options, *sets)
+        return
+    from semsearch.dask_client import DaskCluster
+
+    with closing(DaskCluster(scheduler)) as cluster:
+        yield VectorSpace(default_model, options, *sets, cluster=cluster)
 
 
 def check_threshold(threshold: float | None, calibrate: object) -> None:

@@ -14,8 +14,8 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.security import HTTPBearer
 from starlette.exceptions import HTTPException
 
-from semsearch.errors import NoDocumentError, SemsearchError
-from semsearch.index import Hit, Index, Info, StorageError, Where, clean_query, excerpt, read_marks, save_mark
+from semsearch.errors import ClusterError, NoDocumentError, SemsearchError
+from semsearch.index import Hit, Info, Searchable, StorageError, Where, clean_query, excerpt, read_marks, save_mark
 from semsearch.processes import CORES
 from semsearch.server.access import Access, AccessMiddleware
 from semsearch.server.messages import (
@@ -44,7 +44,7 @@ _MARK_NAMES = {True: "right", False: "wrong", None: None}
 _HIT_KEYS = [field.name for field in fields(Hit)]
 
 
-def create_app(index: Index, access: Access) -> FastAPI:
+def create_app(index: Searchable, access: Access) -> FastAPI:
     app = FastAPI(
         title="semsearch",
         version=version("semsearch"),
@@ -62,7 +62,7 @@ def create_app(index: Index, access: Access) -> FastAPI:
     return app
 
 
-def _api(index: Index) -> APIRouter:
+def _api(index: Searchable) -> APIRouter:
     api, threads = APIRouter(), CapacityLimiter(CORES + 2)  # More would only take more memory.
 
     async def answer(work: Callable[[], object], where: Where | None = None) -> Response:
@@ -76,36 +76,35 @@ def _api(index: Index) -> APIRouter:
     async def search(asked: Annotated[Search, Query()]) -> Response:
         """Return the passages that best answer a query."""
         options = asked.model_dump(exclude={"q", "excerpts"})
-        return await answer(
-            lambda: _hits(index, index.search(asked.q, **options), asked.q, asked.excerpts), asked.where
-        )
+        return await answer(lambda: _hits(index.search(asked.q, **options), asked.q, asked.excerpts), asked.where)
 
     @api.post("/search", response_model=Results)
     async def search_many(asked: BatchSearch) -> Response:
         """Return the hits of each query, in order."""
         search = partial(index.search_many, asked.queries, **asked.model_dump(exclude={"queries"}))
-        return await answer(lambda: {"results": list(map(partial(_hits, index), search(), asked.queries))}, asked.where)
+        return await answer(lambda: {"results": list(map(_hits, search(), asked.queries))}, asked.where)
 
     @api.get("/similar", response_model=Hits)
     async def similar(asked: Annotated[Similar, Query()]) -> Response:
         """Return the passages that are most like a document, or like one of its passages."""
         options = asked.model_dump(exclude={"excerpts"})
-        return await answer(lambda: _hits(index, index.similar(**options), "", asked.excerpts), asked.where)
+        return await answer(lambda: _hits(index.similar(**options), "", asked.excerpts), asked.where)
 
     @api.get("/browse", response_model=Hits)
     async def browse(asked: Annotated[Browse, Query()]) -> Response:
         """Return the opening passages of the first documents that pass a filter."""
         options = asked.model_dump(exclude={"excerpts"})
-        return await answer(lambda: _hits(index, index.browse(**options), "", asked.excerpts), asked.where)
+        return await answer(lambda: _hits(index.browse(**options), "", asked.excerpts), asked.where)
 
     @api.get("/document", response_model=Stretch)
     async def document(
         id: str,
         start: Offset = 0,
         length: Annotated[int, Query(ge=0, le=MOST_LENGTH)] = USUAL_LENGTH,
+        path: Annotated[str | None, Query(alias="index")] = None,
     ) -> Response:
         """Return a stretch of a document's stored text."""
-        return await answer(lambda: asdict(read_stretch(index, id, start, length)))
+        return await answer(lambda: asdict(read_stretch(index, id, start, length, path)))
 
     @api.get("/fields", response_model=dict[str, list[str]])
     async def field_values() -> Response:
@@ -122,9 +121,13 @@ def _api(index: Index) -> APIRouter:
         """Mark a hit as right or wrong, in the file beside the index."""
 
         def write() -> object:
-            if asked.right is not None and asked.text not in find_document(index, asked.id).text:
+            holders = (path for path in index.paths if index.get(asked.id, index=path))
+            path = asked.index or next(holders, index.paths[0])
+            if (asked.right is not None or path not in index.paths) and (
+                asked.text not in find_document(index, asked.id, path).text
+            ):
                 raise SemsearchError(f"{asked.id} no longer holds this text. Search again.")
-            save_mark(index.path, clean_query(asked.query), asked.id, asked.text, asked.right)
+            save_mark(Path(path), clean_query(asked.query), asked.id, asked.text, asked.right)
             return {"right": asked.right}
 
         return await answer(write)
@@ -132,12 +135,12 @@ def _api(index: Index) -> APIRouter:
     return api
 
 
-def _hits(index: Index, hits: list[Hit], query: str, excerpts: bool = False) -> dict[str, Any]:
-    marks, asked = read_marks(index.path), query and clean_query(query)
+def _hits(hits: list[Hit], query: str, excerpts: bool = False) -> dict[str, Any]:
+    marks, asked = {path: read_marks(Path(path)) for path in {hit.index for hit in hits}}, query and clean_query(query)
     return {
         "hits": [
             {key: getattr(hit, key) for key in _HIT_KEYS}
-            | {"mark": _MARK_NAMES[marks.get((asked, hit.text))]}
+            | {"mark": _MARK_NAMES[marks[hit.index].get((asked, hit.text))]}
             | ({"excerpt": excerpt(hit, query)} if excerpts else {})
             for hit in hits
         ]
@@ -158,7 +161,9 @@ async def _failure(_: Request, error: Exception) -> Response:
             return _json({"error": "; ".join(map(_cause, error.errors()))}, 422)
         case HTTPException():
             return _json({"error": error.detail}, error.status_code)
-    status = 404 if isinstance(error, NoDocumentError) else 503 if isinstance(error, StorageError) else 400
+    status = (
+        404 if isinstance(error, NoDocumentError) else 503 if isinstance(error, StorageError | ClusterError) else 400
+    )
     return _json({"error": str(error)}, status)
 
 

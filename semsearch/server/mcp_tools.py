@@ -8,7 +8,7 @@ from typing import Annotated
 
 from semsearch.choices import Mode
 from semsearch.errors import SemsearchError, needing_extra
-from semsearch.index import Hit, Index
+from semsearch.index import Hit, Searchable
 
 with needing_extra("mcp"):
     from mcp.server import MCPServer
@@ -23,6 +23,7 @@ with needing_extra("mcp"):
         MOST_LENGTH,
         USUAL_LENGTH,
         Stretch,
+        WhichIndex,
         read_stretch,
     )
 
@@ -37,7 +38,7 @@ class SearchResult:
     hits: list[Hit]
 
 
-def create_server(index: Index) -> MCPServer:
+def create_server(searched: Searchable) -> MCPServer:
     def search(
         query: Annotated[str, Field(description="A question or some words, in any language.")],
         k: Annotated[int, Field(ge=1, le=100, description="How many passages.")] = 5,
@@ -53,17 +54,18 @@ def create_server(index: Index) -> MCPServer:
     ) -> SearchResult:
         """Find the passages that best answer a query, best first. If all are weak, the index likely has no answer."""
         with _told_to_the_assistant():
-            index.check_fields(where)
-            return SearchResult(index.search(query, k, mode=mode, where=where, path=path, per_document=per_document))
+            searched.check_fields(where)
+            return SearchResult(searched.search(query, k, mode=mode, where=where, path=path, per_document=per_document))
 
     def fetch(
         id: Annotated[str, Field(description="The id of a hit.")],
         start: Annotated[int, Field(ge=0, description="A character offset, as a hit has.")] = 0,
         length: Annotated[int, Field(ge=1, le=MOST_LENGTH)] = USUAL_LENGTH,
+        index: WhichIndex = None,
     ) -> Stretch:
         """Read a document's text. If the result's `end` is below its `length`, fetch again from there for more."""
         with _told_to_the_assistant():
-            return read_stretch(index, id, start, length)
+            return read_stretch(searched, id, start, length, index)
 
     tools = [_tool(search), _tool(fetch)]
     return MCPServer(

@@ -9,13 +9,14 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator, model_valida
 from semsearch.choices import Mode
 from semsearch.document import Document
 from semsearch.errors import NoDocumentError
-from semsearch.index import RERANKED, Hit, Index, named_fields, parse_filter
+from semsearch.index import RERANKED, Hit, Searchable, named_fields, parse_filter
 
 MOST_REQUEST_HITS, MOST_QUERIES, MOST_CONDITIONS = 1000, 100, 32
 LONGEST_GLOB = 1000
 MOST_BATCH_HITS, MOST_RERANKED = 10_000, 1000
 Offset = Annotated[int, Field(ge=0, lt=2**53)]
 ConditionTexts = Annotated[list[str], Field(max_length=MOST_CONDITIONS)]
+WhichIndex = Annotated[str | None, Field(description="The `index` of a hit, where several are searched.")]
 GlobText = Annotated[str, Field(max_length=LONGEST_GLOB)]
 GlobTexts = Annotated[list[GlobText], Field(max_length=MOST_CONDITIONS)]
 
@@ -72,6 +73,7 @@ class BatchSearch(SearchOptions):
 
 class Similar(HitOptions):
     id: str
+    index: WhichIndex = None
     start: Offset | None = Field(None, description="An offset in one passage. By default, the whole document.")
     excerpts: bool = False
 
@@ -79,6 +81,7 @@ class Similar(HitOptions):
 class Mark(BaseModel):
     query: str
     id: str
+    index: WhichIndex = None
     text: str = Field(min_length=1, description="The hit's text, which its document must still hold.")
     right: bool | None = Field(description="null takes a mark back.")
 
@@ -112,14 +115,14 @@ class Stretch:
     metadata: dict[str, Any]
 
 
-def find_document(index: Index, id: str) -> Document:
-    if (document := index.get(id)) is None:
+def find_document(index: Searchable, id: str, path: str | None) -> Document:
+    if (document := index.get(id, index=path)) is None:
         raise NoDocumentError(id)
     return document
 
 
-def read_stretch(index: Index, id: str, start: int, length: int) -> Stretch:
-    document = find_document(index, id)
+def read_stretch(index: Searchable, id: str, start: int, length: int, path: str | None) -> Stretch:
+    document = find_document(index, id, path)
     start = min(start, len(document.text))
     text = document.text[start : start + length]
     return Stretch(id, text, start, start + len(text), len(document.text), dict(document.metadata))

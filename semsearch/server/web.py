@@ -6,7 +6,7 @@ import socket
 from collections.abc import Sequence
 
 from semsearch.errors import SemsearchError, first_line, needing_extra
-from semsearch.index import Index
+from semsearch.index import Searchable
 
 with needing_extra("server"):
     import uvicorn
@@ -20,14 +20,18 @@ _LONGEST_HEAD = 300_000  # An address may hold a long query, at up to twelve byt
 
 
 def serve_http(
-    index: Index, host: str = "127.0.0.1", port: int = 8000, token: str | None = None, allow_hosts: Sequence[str] = ()
+    index: Searchable,
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    token: str | None = None,
+    allow_hosts: Sequence[str] = (),
 ) -> None:
     """Answer requests until interrupted. Any other `host` than a loopback one needs a `token`."""
     app = create_app(index, Access(host, token, allow_hosts))
     with _listening(host, port) as listener:
         index.warm_up()
         name = socket.gethostname() if host in ("", "0.0.0.0", "::") else f"[{host}]" if ":" in host else host
-        log.info("Serving %s at http://%s:%d", index.path, name, listener.getsockname()[1])
+        log.info("Serving %s at http://%s:%d", ", ".join(index.paths), name, listener.getsockname()[1])
         config = uvicorn.Config(
             app,
             log_level="warning",  # An access log would hold everyone's queries.

@@ -153,7 +153,7 @@ class VectorReader:
     def vectors(self, rows: np.ndarray | slice) -> np.ndarray:
         """Return some rows in float32. The file is too large to checksum on opening, so each row is checked here."""
         if not (row_hashes(fp16 := self._read(rows)) == self.table.hashes[rows]).all():
-            raise DerivedFileError
+            raise DerivedFileError(self.files)
         return widen(fp16)
 
     def candidates(self, queries: np.ndarray, count: int, subset: RowSubset | None = None) -> np.ndarray:

@@ -5,14 +5,14 @@ closest to its query, and returns candidates for the caller to rescore exactly.
 """
 
 import math
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from semsearch.processes import CORES
+from semsearch.processes import CORES, side_by_side
 from semsearch.vectors.arrays import (
     BLOCK_ROWS,
     RowSubset,
@@ -204,13 +204,7 @@ class IvfSearcher:
             with threads_for(len(queries)):
                 self._index.search_preassigned_c(len(queries), x, count, probed, unused, *found, False, options)
 
-        if parts == 1:
-            scan(0)
-        else:
-            with ThreadPoolExecutor(parts - 1) as threads:
-                others = threads.map(scan, range(1, parts))
-                scan(0)
-                list(others)
+        side_by_side([partial(scan, part) for part in range(parts)])
         distances, rows = np.hstack(list(np.where(rows < 0, np.inf, distances))), np.hstack(list(rows))
         order = np.argsort(distances, kind="stable")[:, :count]
         return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)

@@ -1,9 +1,9 @@
 """Find the neighbours of many vectors at once, for mining: exactly while that is quick, and else by IVF lists."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -13,8 +13,10 @@ from semsearch.vectors.arrays import load_faiss
 from semsearch.vectors.ivf import TIE, find_centroids, needed_nprobe
 
 if TYPE_CHECKING:
+    from semsearch.dask_client import DaskCluster
     from semsearch.vectors.torch_gpu import GpuVectors
 
+T = TypeVar("T")
 EXACT_PAIRS = 2e9
 """Up to this many comparisons, or on a GPU, every one is made."""
 _SAMPLE = 1000
@@ -33,13 +35,19 @@ class Neighbours:
     goes list by list, so that it is all matrix products.
     """
 
-    def __init__(self, vectors: np.ndarray, queries: int | None = None, gpu: "GpuVectors | None" = None) -> None:
+    def __init__(
+        self,
+        vectors: np.ndarray,
+        queries: int | None = None,
+        gpu: "GpuVectors | None" = None,
+        cluster: "DaskCluster | None" = None,
+    ) -> None:
         """`queries` is how many will be asked in all; by default, as many as there are vectors."""
         self._vectors, self._faiss = vectors, load_faiss()
         self._gpu = gpu if gpu and gpu.fit(_BLOCK, 4 * _BLOCK) else None
         comparisons = len(vectors) * (len(vectors) if queries is None else queries)
         self.is_exact = self._gpu is not None or comparisons <= EXACT_PAIRS or len(vectors) < _BLOCK
-        self._nprobe = 0
+        self._nprobe, self._cluster = 0, cluster
 
     def nearest(
         self, queries: np.ndarray, k: int, among: np.ndarray | None = None, floor: float = -1
@@ -49,11 +57,9 @@ class Neighbours:
         `among` masks the rows to consider. Neighbours below `floor` are of no interest, and may be missed.
         """
         best = self._faiss.ResultHeap(len(queries), k, keep_max=True)
-        for asking, members in self._blocks(queries, among, k, floor):
-            own, most = queries[asking], min(k, len(members))
-            on_gpu = self._gpu and self._gpu.knn(own, members, most)
-            cosines, found = on_gpu or self._knn(own, self._vectors[members], most)
-            best.add_result_subset(asking, cosines, members[found])
+        jobs = ((*block, k) for block in self._blocks(queries, among, k, floor))
+        for found in self._compared(_block_nearest, queries, jobs):
+            best.add_result_subset(*found)
         best.finalize()
         return best.D, best.I
 
@@ -62,11 +68,12 @@ class Neighbours:
         size = len(self._vectors)
         codes, cosines = [np.empty(0, np.int64)], [np.empty(0, np.float32)]
         held, is_cut = 0, False
-        for asking, members in self._blocks(self._vectors, None, _PAIRS_A_ROW, threshold):
-            if self.is_exact and asking[0] > members[-1]:  # The mirror image of another block.
-                continue
-            left, right, found = self._within(self._vectors[asking], members, threshold)
-            left, right = asking[left], members[right]
+        jobs = (  # Each takes the threshold as it has risen by then.
+            (asking, members, threshold)
+            for asking, members in self._blocks(self._vectors, None, _PAIRS_A_ROW, threshold)
+            if not (self.is_exact and asking[0] > members[-1])  # The mirror image of another block.
+        )
+        for left, right, found in self._compared(_block_pairs, self._vectors, jobs):
             is_pair = left < right if self.is_exact else left != right
             codes.append((np.minimum(left, right) * size + np.maximum(left, right))[is_pair])
             cosines.append(found[is_pair])
@@ -79,6 +86,16 @@ class Neighbours:
         best, scores = _best_pairs(codes, cosines, limit + 1)
         return (best[:limit] // size, best[:limit] % size, scores[:limit]), is_cut or len(best) > limit
 
+    def _compared(self, compare: Callable[..., T], queries: np.ndarray, jobs: Iterable[tuple[Any, ...]]) -> Iterator[T]:
+        if self._cluster is None:
+            return (compare(queries, self._vectors, *job, self._gpu) for job in jobs)
+        shared = self._on_workers if queries is self._vectors else self._cluster.broadcast(queries)
+        return self._cluster.map(compare, ((shared, self._on_workers, *job, None) for job in jobs))
+
+    @cached_property
+    def _on_workers(self) -> Any:
+        return self._cluster and self._cluster.broadcast(self._vectors)
+
     def _blocks(
         self, queries: np.ndarray, among: np.ndarray | None, k: int, floor: float
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -87,10 +104,10 @@ class Neighbours:
         if not self.is_exact:
             centroids, members_by_list = self._lists
             self._nprobe = self._nprobe or self._needed_nprobe(queries, k, floor)
-            probed = np.vstack([self._knn(part, centroids, self._nprobe)[1] for part in _parts(queries, _BLOCK)])
+            probed = np.vstack([_knn(part, centroids, self._nprobe)[1] for part in _parts(queries, _BLOCK)])
             askers = (rows // self._nprobe for rows in _grouped(probed.ravel(), len(centroids)))
             groups = list(zip(askers, members_by_list, strict=True))
-        step = 4 * _BLOCK if self._gpu else _BLOCK
+        step = 4 * _BLOCK if self._gpu or self._cluster else _BLOCK
         for asking, members in groups:
             for part in _parts(members if among is None else members[among[members]], step):
                 yield from ((own, part) for own in _parts(asking, step // 4))
@@ -98,27 +115,16 @@ class Neighbours:
     @cached_property
     def _lists(self) -> tuple[np.ndarray, list[np.ndarray]]:
         means = find_centroids(self._vectors, round(1.5 * math.sqrt(len(self._vectors))), None)
-        return means, _grouped(self._knn(self._vectors, means, 1)[1].ravel(), len(means))
+        return means, _grouped(_knn(self._vectors, means, 1)[1].ravel(), len(means))
 
     def _needed_nprobe(self, queries: np.ndarray, k: int, floor: float) -> int:
         """Tune on a sample, whose true neighbours are found by brute force."""
         centroids, pool = self._lists[0], queries if floor == -1 else self._vectors
         sample = pool[np.random.default_rng(0).permutation(len(pool))[:_SAMPLE]]
-        cosines, rows = self._knn(sample, self._vectors, k)
+        cosines, rows = _knn(sample, self._vectors, k)
         asking, places = np.nonzero((cosines >= floor) & (cosines < 1 - TIE))
-        lists = self._knn(self._vectors[rows[asking, places]], centroids, 1)[1].ravel()
+        lists = _knn(self._vectors[rows[asking, places]], centroids, 1)[1].ravel()
         return needed_nprobe(sample @ centroids.T, asking, lists)
-
-    def _knn(self, queries: np.ndarray, vectors: np.ndarray, k: int) -> Any:
-        return self._faiss.knn(queries, vectors, k, self._faiss.METRIC_INNER_PRODUCT)
-
-    def _within(self, queries: np.ndarray, members: np.ndarray, threshold: float) -> Any:
-        if self._gpu and (pairs := self._gpu.within(queries, members, threshold)):
-            return pairs
-        index = self._faiss.IndexFlatIP(queries.shape[1])
-        index.add(self._vectors[members])
-        starts, found, right = index.range_search(queries, float(np.nextafter(np.float32(threshold), -2)))
-        return np.repeat(np.arange(len(queries)), np.diff(starts).astype(np.int64)), right.astype(np.int64), found
 
 
 def neighbours_on(device: Device, vectors: np.ndarray, queries: int | None = None) -> Neighbours:
@@ -129,6 +135,35 @@ def neighbours_on(device: Device, vectors: np.ndarray, queries: int | None = Non
     from semsearch.vectors.torch_gpu import GpuVectors
 
     return Neighbours(vectors, queries, GpuVectors(vectors, torch_devices("cuda")[0]))
+
+
+def _block_nearest(
+    queries: np.ndarray, vectors: np.ndarray, asking: np.ndarray, members: np.ndarray, k: int, gpu: "GpuVectors | None"
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    own, most = queries[asking], min(k, len(members))
+    cosines, found = (gpu and gpu.knn(own, members, most)) or _knn(own, vectors[members], most)
+    return asking, cosines, members[found]
+
+
+def _block_pairs(
+    queries: np.ndarray,
+    vectors: np.ndarray,
+    asking: np.ndarray,
+    members: np.ndarray,
+    least: float,
+    gpu: "GpuVectors | None",
+) -> Pairs:
+    if gpu and (pairs := gpu.within(queries[asking], members, least)):
+        return asking[pairs[0]], members[pairs[1]], pairs[2]
+    index = load_faiss().IndexFlatIP(queries.shape[1])
+    index.add(vectors[members])
+    starts, found, right = index.range_search(queries[asking], float(np.nextafter(np.float32(least), -2)))
+    return asking.repeat(np.diff(starts).astype(np.int64)), members[right], found
+
+
+def _knn(queries: np.ndarray, vectors: np.ndarray, k: int) -> Any:
+    faiss = load_faiss()
+    return faiss.knn(queries, vectors, k, faiss.METRIC_INNER_PRODUCT)
 
 
 def _best_pairs(codes: list[np.ndarray], cosines: list[np.ndarray], count: int) -> tuple[np.ndarray, np.ndarray]:

@@ -12,7 +12,21 @@ from semsearch import Document
 from semsearch.index.search.hits import excerpt
 from tests.helpers import HANDBOOK, MINILM, NOTES, ROOT, run, run_json, write
 
-HIT_KEYS = ["id", "score", "similarity", "text", "path", "line", "page", "heading", "start", "end", "metadata", "weak"]
+HIT_KEYS = [
+    "id",
+    "score",
+    "similarity",
+    "text",
+    "path",
+    "line",
+    "page",
+    "heading",
+    "start",
+    "end",
+    "metadata",
+    "weak",
+    "index",
+]
 
 
 def assert_refused(result, cause):

@@ -1,43 +1,13 @@
-"""Indexing on a real Dask scheduler and workers, all on loopback."""
+"""Indexing and mining on a real Dask scheduler and workers, all on loopback."""
 
-import json
-import subprocess
-import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
 
 import distributed
 import pytest
 
-from semsearch import Index, SemsearchError
-from semsearch.encoding import dask_cluster
-from tests.helpers import NOTES, filler, ids, write
-
-LOOPBACK = ["--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", "--no-dashboard"]
-
-
-@pytest.fixture
-def dask(tmp_path):
-    with ExitStack() as stack:
-
-        def start(*arguments):
-            command = [sys.executable, "-m", "dask", *map(str, arguments), *LOOPBACK]
-            process = stack.enter_context(subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.DEVNULL))
-            stack.callback(process.kill)
-            return process
-
-        yield start
-
-
-@pytest.fixture
-def address(dask, tmp_path):
-    path = tmp_path / "scheduler.json"
-    scheduler = dask("scheduler", "--port", 0, "--scheduler-file", path)
-    while not (path.exists() and path.read_text().rstrip().endswith("}")):
-        assert scheduler.poll() is None
-        time.sleep(0.05)
-    return json.loads(path.read_text())["address"]
+from semsearch import Index, SemsearchError, align, dedup, paraphrases
+from tests.helpers import NOTES, filler, ids, run_json, write
 
 
 def test_a_worker_is_killed_midway_and_every_document_is_still_found(dask, address, tiny_model, tmp_path, monkeypatch):
@@ -62,10 +32,31 @@ def test_a_worker_is_killed_midway_and_every_document_is_still_found(dask, addre
 
 
 def test_no_workers_and_no_scheduler_are_clear_errors(address, index, tmp_path, monkeypatch):
-    monkeypatch.setattr(dask_cluster, "WAIT_SECONDS", 1)
+    monkeypatch.setattr("semsearch.dask_client.WAIT_SECONDS", 1)
     docs = write(tmp_path / "docs", {"a.txt": NOTES["owl"]})
     with pytest.raises(SemsearchError, match="has no workers"):
         index.sync(docs, scheduler=address)
     with pytest.raises(SemsearchError, match="No Dask scheduler answers"):
         index.sync(docs, scheduler="nonsense://127.0.0.1")
     assert len(index) == 0
+
+
+def test_mining_on_workers_gives_what_it_gives_here(dask, address, tiny_model, tmp_path, monkeypatch):
+    dask("worker", address, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path)
+    monkeypatch.setattr("semsearch.vectors.neighbours._BLOCK", 16)
+    texts = [*filler(150), *NOTES.values(), NOTES["owl"].upper(), NOTES["tea"] + " Yes."]
+    lines = write(tmp_path, {"lines.txt": "\n".join(texts)}) / "lines.txt"
+    jobs = {
+        "paraphrases": lambda **own: paraphrases(texts, threshold=0.97, **own),
+        "align": lambda **own: align(texts, [text.lower() for text in NOTES.values()], **own),
+        "dedup": lambda **own: dedup(texts, threshold=0.999, **own),
+    }
+    for name, job in jobs.items():
+        here = job(model=tiny_model)
+        with monkeypatch.context() as patch:
+            patch.setattr("semsearch.encoding.runtimes.onnx_runtime.OnnxRuntime.run", pytest.fail)
+            patch.setattr("faiss.knn", pytest.fail)
+            patch.setattr("faiss.IndexFlatIP", pytest.fail)
+            assert job(model=tiny_model, scheduler=address) == here != [], name
+    said = run_json("paraphrases", lines, "--threshold", 0.999, "--model", tiny_model, "--scheduler", address)
+    assert NOTES["owl"] in [pair["left"] for pair in said]

@@ -141,7 +141,7 @@ def test_back_returns_to_the_place_that_was_left(visit):
     page.go_back()
     expect(page.get_by_role("listitem")).to_have_count(20)
     expect(page.locator(".context").nth(12)).to_be_visible()
-    assert page.evaluate("scrollY") == place > 1000
+    assert (page.evaluate("scrollY"), place > 1000) == (place, True)
     page.go_back()
     expect(page.get_by_role("searchbox")).to_have_value("an auditor")
 

@@ -35,8 +35,18 @@ class TermStatistics(NamedTuple):
             terms = {("symbols", symbol) for symbol in symbols(text)}
         return cls(passages, languages, {term: found for term in terms if (found := count(term))})
 
+    @classmethod
+    def pooled(cls, parts: Sequence["TermStatistics"]) -> "TermStatistics":
+        if len(parts) == 1:
+            return parts[0]
+        languages = tuple(sorted({code for part in parts for code in part.languages}))
+        return cls(
+            sum(part.passages for part in parts), languages, sum((Counter(part.counts) for part in parts), Counter())
+        )
+
 
 class KeywordQuery(NamedTuple):
+    text: str
     weights: Weights
     words: list[list[str]]
     """Each word's spellings and stems."""
@@ -49,7 +59,7 @@ class KeywordQuery(NamedTuple):
     def of(cls, text: str, statistics: TermStatistics) -> "KeywordQuery":
         (total, languages, counts), weights = statistics, defaultdict[Term, float](float)
         if not (words := query_words(text, languages)):
-            return cls({term: rarity(count, total) for term, count in sorted(counts.items())}, [], 1, 0)
+            return cls(text, {term: rarity(count, total) for term, count in sorted(counts.items())}, [], 1, 0)
         for (field, weight), word in product(_WORD_FIELDS.items(), words):
             for term, share in _shares([(field, term) for term in word.terms], statistics).items():
                 weights[term] += weight * word.weight * share
@@ -58,6 +68,7 @@ class KeywordQuery(NamedTuple):
         most = [max(counts.get(term, 0) for term in product(_WORD_FIELDS, word.terms)) for word in words]
         full = sum(word.weight * rarity(count, total) for word, count in zip(words, most, strict=True))
         return cls(
+            text,
             dict(sorted(weights.items())),
             [word.terms for word in words],
             sum(map(bool, most)) / len(most),

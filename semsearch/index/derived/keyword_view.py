@@ -1,5 +1,6 @@
 """Keyword search in one generation of an index: the files, and the few passages that are not filed yet."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from itertools import islice
@@ -38,13 +39,13 @@ class KeywordView:
         """Return the BM25 scores of the best passages, best first."""
         found = self._run(self._any_term(weights), count, allowed)
         if unfiled := {n: score for n, score in self._unfiled.scores(weights).items() if _passes(n, allowed)}:
-            return dict(sorted((found | unfiled).items(), key=itemgetter(1), reverse=True)[:count])
+            return dict(sorted(_joined(found, unfiled).items(), key=itemgetter(1), reverse=True)[:count])
         return found
 
     def scores(self, weights: Weights, numbers: list[int]) -> dict[int, float]:
         """Return the BM25 scores of those among some passages that match at all."""
         unfiled = {number: score for number, score in self._unfiled.scores(weights).items() if number in numbers}
-        return self._run(_among(self._any_term(weights), numbers), len(numbers) + 1) | unfiled
+        return _joined(self._run(_among(self._any_term(weights), numbers), len(numbers) + 1), unfiled)
 
     def holders(self, words: Sequence[Sequence[str]], count: int, allowed: FilterMask | None = None) -> list[int]:
         """Return up to `count` passages that have every word, each in any one of its terms."""
@@ -108,6 +109,16 @@ class _Unfiled:
             for number in self.numbers
             if all(any(number in self.postings.get(("terms", term), ()) for term in terms) for terms in words)
         ]
+
+
+def _joined(filed: dict[int, float], unfiled: dict[int, float]) -> dict[int, float]:
+    """Join the two parts' scores. Those that differ only by tantivy's rounding are made equal, so that they tie."""
+    return filed | {
+        number: next(
+            (other for other in filed.values() if math.isclose(score, other, rel_tol=1e-5, abs_tol=2e-6)), score
+        )
+        for number, score in unfiled.items()
+    }
 
 
 def _stored_length(length: int) -> int:

@@ -8,19 +8,15 @@ from itertools import islice
 
 import numpy as np
 
-from semsearch.index import store
 from semsearch.index.derived.bm25 import KeywordQuery
-from semsearch.index.derived.keyword_view import KeywordView
-from semsearch.index.derived.vectors import VectorView
+from semsearch.index.search.corpus import RARE, Corpus
 from semsearch.index.search.hits import Limits
-from semsearch.index.search.snapshots import Snapshot
 from semsearch.text import codes
 from semsearch.vectors import exact_cosines
 
 HYBRID_DEPTH = 100
 """How many passages each side of a hybrid search contributes, at the least."""
 EQUAL_SCORES = 1e-6
-_RARE = 3  # A code in no more passages than this is taken to name them.
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,54 +48,46 @@ class Pool:
     """Reads the vectors of some of the passages, by number."""
 
 
-def dense_candidates(view: VectorView, vectors: np.ndarray, depth: int, limits: Limits) -> tuple[np.ndarray, ...]:
+def dense_candidates(corpus: Corpus, vectors: np.ndarray, depth: int, limits: Limits) -> tuple[np.ndarray, ...]:
     """Return the numbers and cosines of each query's closest `depth` passages, and its bound, as in `SideScores`."""
-    numbers, cosines = view.nearest(vectors, depth, limits.allowed)
+    numbers, cosines = corpus.nearest(vectors, depth)
     bounds = cosines[:, -1].astype(float) if cosines.shape[1] == depth else np.full(len(vectors), -math.inf)
     if limits.min_similarity is not None:
         bounds[bounds < limits.min_similarity] = -math.inf
     return numbers, cosines, bounds
 
 
-def keyword_candidates(view: KeywordView, query: KeywordQuery, depth: int, limits: Limits) -> SideScores:
-    scores = view.best(query.weights, depth, limits.allowed)
+def keyword_candidates(corpus: Corpus, query: KeywordQuery, depth: int) -> SideScores:
+    scores = corpus.best(query, depth)
     return SideScores(scores, min(scores.values()) if len(scores) == depth else -math.inf)
 
 
 def pool_candidates(
-    snapshot: Snapshot,
-    text: str,
-    query: KeywordQuery,
-    vector: np.ndarray,
-    dense: SideScores,
-    keyword: SideScores,
-    limits: Limits,
+    corpus: Corpus, query: KeywordQuery, vector: np.ndarray, dense: SideScores, keyword: SideScores
 ) -> Pool:
     """Join both sides' passages, and give each keyword match its cosine."""
-    assert snapshot.keywords and snapshot.vectors
-    languages, bm25 = store.passage_languages(snapshot.db, [*dense.scores, *keyword.scores]), keyword.scores
+    languages, bm25 = corpus.languages([*dense.scores, *keyword.scores]), keyword.scores
     matched = {number: score for number, score in bm25.items() if number in languages}  # tantivy may hold extra ones.
     language = next(filter(None, map(languages.get, matched)), None)
     is_foreign = np.array([bool(language and own and own != language) for own in languages.values()], dtype=bool)
-    if is_foreign.any() and (not query.words or snapshot.keywords.holders(query.words, 1, limits.allowed)):
+    if is_foreign.any() and corpus.has_all_words(query):
         is_foreign[:] = False  # A passage that matches the whole query is trusted, whatever the others' language.
     best = list(islice(bm25.values(), HYBRID_DEPTH))
     if len(best) == HYBRID_DEPTH and best[0] - best[-1] <= EQUAL_SCORES:  # The tie may go on beyond the list.
-        bm25 = bm25 | snapshot.keywords.scores(query.weights, list(dense.scores))
+        bm25 = bm25 | corpus.scores(query, list(dense.scores))
     unscored = [number for number in matched if number not in dense.scores]
-    cosines = dict(zip(unscored, exact_cosines(snapshot.vectors.vectors(unscored), vector).tolist(), strict=True))
-    sides = dense.scores | cosines, bm25, _code_shares(snapshot.keywords, text)
-    cosine_array, bm25_array, shares = (np.fromiter((side.get(n, 0) for n in languages), float) for side in sides)
-    numbers, coverage = np.array(list(languages), dtype=np.int64), query.coverage
-    keyword = SideScores(matched, keyword.bound)
+    cosines = dict(zip(unscored, exact_cosines(corpus.vectors(unscored), vector).tolist(), strict=True))
+    sides = dense.scores | cosines, bm25, _code_shares(corpus, query.text)
+    arrays = (np.fromiter((side.get(n, 0) for n in languages), float) for side in sides)
+    numbers, keyword = np.array(list(languages), dtype=np.int64), SideScores(matched, keyword.bound)
     return Pool(
-        dense, keyword, numbers, cosine_array, bm25_array, shares, is_foreign, coverage, snapshot.vectors.vectors
+        dense, keyword, numbers, next(arrays), next(arrays), next(arrays), is_foreign, query.coverage, corpus.vectors
     )
 
 
-def _code_shares(view: KeywordView, text: str) -> dict[int, float]:
+def _code_shares(corpus: Corpus, text: str) -> dict[int, float]:
     """Return the passages that hold rare codes of a query, such as part numbers, with their share of them."""
-    holders = (view.holders([[code]], _RARE + 1) for code in set(codes(text)))
-    rare = [numbers for numbers in holders if 0 < len(numbers) <= _RARE]
+    holders = map(corpus.code_holders, set(codes(text)))
+    rare = [numbers for numbers in holders if 0 < len(numbers) <= RARE]
     counts = Counter(number for numbers in rare for number in numbers)
     return {number: count / len(rare) for number, count in counts.items()}

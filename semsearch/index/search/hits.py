@@ -2,15 +2,15 @@
 
 import json
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from semsearch.index import store
-from semsearch.index.store import Connection, FilterMask, StoredPassage
+from semsearch.index.search.corpus import Corpus
+from semsearch.index.store import StoredPassage
 from semsearch.sources import is_code
 from semsearch.text import Originals, matching_spans
 
@@ -45,19 +45,21 @@ class Hit:
     metadata: dict[str, Any]
     weak: bool = False
     """Whether nothing suggests that it is about the query. It is then only the closest that there is."""
+    index: str = field(default="", compare=False)
+    """The path of the index that it is from."""
 
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """A `Selection` as it applies to one snapshot."""
+    """A `Selection` as it applies to the indexes just now."""
 
     k: int
     per_document: int
     min_similarity: float | None
-    allowed: FilterMask | None
-    """The passages that pass the filters. None if there are no filters."""
     keyword_weight: float
-    left_out: Collection[int] = ()
+    passages: int
+    """How many the indexes hold."""
+    is_left_out: Callable[[StoredPassage], bool] | None = None
 
 
 class Ranking(NamedTuple):
@@ -85,10 +87,8 @@ class Ranking(NamedTuple):
             np.full(scores.shape, None) if cosines is None else cosines.astype(float).round(SCORE_DIGITS).clip(max=1)
         )
         columns = [each.tolist() for each in (numbers, rounded, shown)]
-        is_kept = ~np.isin(numbers, list(limits.left_out)) if limits.left_out else np.ones(numbers.shape, bool)
         if cosines is not None and limits.min_similarity is not None:
-            is_kept &= cosines >= limits.min_similarity
-        if not is_kept.all():
+            is_kept = cosines >= limits.min_similarity
             columns = [list(map(list, map(compress, column, is_kept))) for column in columns]
         return map(cls, *columns, unseen)
 
@@ -105,14 +105,14 @@ def by_rank(candidate: ScoredPassage) -> tuple[float, str, int]:
 class PassageCache:
     """The passages that one batch of queries looks at, each read from the store once."""
 
-    def __init__(self, db: Connection) -> None:
-        self._db = db
+    def __init__(self, corpus: Corpus, paths: Sequence[str]) -> None:
+        self._corpus, self._paths = corpus, paths
         self._read: dict[int, StoredPassage | None] = {}
 
     def load(self, numbers: Iterable[int]) -> None:
         if missing := sorted(set(numbers).difference(self._read)):
             self._read |= dict.fromkeys(missing)
-            self._read.update((passage.number, passage) for passage in store.read_passages(self._db, missing))
+            self._read.update((passage.number, passage) for passage in self._corpus.passages(missing))
 
     def ranked(self, ranking: Ranking, k: int) -> Iterator[ScoredPassage]:
         """Yield a ranking's passages in order, without the extra ones that the keyword index may hold."""
@@ -135,12 +135,13 @@ class PassageCache:
             Hit(
                 p.id, score, similarity, self.text(p), p.path, p.line, p.page, p.heading, p.start, p.end,
                 {} if p.metadata == "{}" else json.loads(p.metadata), p.number in weak,
+                self._paths[p.number % len(self._paths)],
             )
             for score, similarity, p in candidates
         ]  # fmt: skip
 
     def text(self, passage: StoredPassage) -> str:
-        return passage.text or store.read_passage_text(self._db, passage.document, passage.byte_start, passage.byte_end)
+        return passage.text or self._corpus.text(passage)
 
 
 def choose_hits(candidates: Iterable[ScoredPassage], limits: Limits) -> list[ScoredPassage]:
@@ -151,6 +152,8 @@ def choose_hits(candidates: Iterable[ScoredPassage], limits: Limits) -> list[Sco
     counts: dict[int, int] = {}
     for candidate in candidates:
         passage = candidate[2]
+        if limits.is_left_out and limits.is_left_out(passage):
+            continue
         counts[passage.document] = count = counts.get(passage.document, 0) + 1
         if 0 < most < count:
             continue
@@ -193,9 +196,3 @@ def _below_heading(hit: Hit) -> str:
         if line.strip("# ") == hit.heading:
             return _UNDERLINE.sub("", "\n".join(lines[number:])).strip() or hit.text
     return hit.text
-
-
-def opening_hits(db: Connection, numbers: list[int]) -> list[Hit]:
-    """Return those of some passages that open their document, as hits with no score."""
-    found = store.read_passages(db, store.first_passages(db, numbers))
-    return PassageCache(db).hits(((0.0, None, passage) for passage in found), ())

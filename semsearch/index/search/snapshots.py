@@ -47,18 +47,18 @@ class Snapshots:
         self._filters: dict[tuple[str, str], FilterMask] = {}
         self._old_fields: tuple[str, Connection] | None = None
 
-    def read(self, work: Callable[[Snapshot], T], vectors: bool, keywords: bool) -> T:
+    def read(self, work: Callable[[Snapshot], T], vectors: bool, keywords: bool, may_mend: bool = True) -> T:
         """Do some work on the latest commit. If it comes upon a damaged vector, mend the file and do it again."""
         with self._latest(vectors, keywords) as snapshot:
             try:
                 return work(snapshot)
-            except DerivedFileError:
-                self._damaged = snapshot.state.vector_files
-        with self._latest(vectors, keywords) as snapshot:
-            try:
-                return work(snapshot)
             except DerivedFileError as error:
-                raise self._database.damaged("a stored vector is garbled") from error
+                if error.args not in ((), (snapshot.state.vector_files,)):  # Those of another index in the same search.
+                    raise
+                if not may_mend:
+                    raise self._database.damaged("a stored vector is garbled") from error
+                self._damaged = snapshot.state.vector_files
+        return self.read(work, vectors, keywords, may_mend=False)
 
     def close(self) -> None:
         """Let go of the mapped files."""

@@ -44,7 +44,14 @@ from semsearch.index.store.documents import (
     read_passages,
     replace_metadata,
 )
-from semsearch.index.store.fields import field_values, fields_in_memory, insert_fields, stored_owners
+from semsearch.index.store.fields import (
+    FEW_VALUES,
+    field_names,
+    field_values,
+    fields_in_memory,
+    insert_fields,
+    stored_owners,
+)
 from semsearch.index.store.filters import FilterMask, refuse_unknown_fields
 from semsearch.index.store.schema import create_database, create_tables, empty_database
 from semsearch.index.store.sources import (

@@ -16,7 +16,7 @@ from semsearch.sources import may_have_rows
 from semsearch.text import Kind, plain_text, readings
 
 TEXTS = f"kind IN ({Kind.WORDS}, {Kind.TEXT})"
-_FEW = 50
+FEW_VALUES = 50
 _MOST_FIELDS = 1000
 
 Owner = tuple[str, str | None, str | None, str, int, int]
@@ -81,11 +81,13 @@ def first_texts(db: Connection, name: str, count: int) -> list[str]:
     return sorted({text for kind in (Kind.WORDS, Kind.TEXT) for text in islice(texts(kind), count)})[:count]
 
 
-def field_values(db: Connection) -> dict[str, list[str]]:
-    def if_few(texts: list[str]) -> list[str]:
-        return texts if len(texts) <= _FEW and all(len(text) < 100 for text in texts) else []
+def field_values(db: Connection) -> dict[str, list[str] | None]:
+    """Return each field's values, or None if they are many or long."""
 
-    return {name: if_few(first_texts(db, name, _FEW + 1)) for name in islice(field_names(db), _MOST_FIELDS)}
+    def if_few(texts: list[str]) -> list[str] | None:
+        return texts if len(texts) <= FEW_VALUES and all(len(text) < 100 for text in texts) else None
+
+    return {name: if_few(first_texts(db, name, FEW_VALUES + 1)) for name in islice(field_names(db), _MOST_FIELDS)}
 
 
 def _rows(

@@ -3,9 +3,8 @@
 import logging
 import operator
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -64,7 +63,7 @@ class FilterMask:
                 for test in _one_of(f"kind = {Kind.ID}", ids):
                     self._mark(mask, "", test)
             case Condition(field, sign, values):
-                for name in _stored_names(self._db, field):
+                for name in _stored_names(field_names(self._db), field):
                     for test in _Column(self._db, name).tests(sign, values):
                         self._mark(mask, name, test)
         return mask
@@ -236,18 +235,17 @@ class _Column:
         return (self._db.execute(query, [self._name, *arguments]).fetchone() or [None])[0]
 
 
-def refuse_unknown_fields(db: Connection, filter: Filter | None) -> None:
+def refuse_unknown_fields(names: Sequence[str], filter: Filter | None) -> None:
     for field in named_fields(filter):
-        if not _stored_names(db, field):
-            names = list(islice(field_names(db), 31))
+        if not _stored_names(names, field):
             known = f"The fields are: {first_few(names, 30)}." if names else "The documents have no metadata."
             raise SemsearchError(f"No document has the field {shortened(field)!r}. {known}")
 
 
-def _stored_names(db: Connection, field: str) -> list[str]:
+def _stored_names(names: Iterable[str], field: str) -> list[str]:
     """Return the stored spellings of a field's name, since one file's `Status` is another's `status`."""
     key = column_key(clean_name(field))
-    return [name for name in field_names(db) if column_key(clean_name(name)) == key]
+    return [name for name in names if column_key(clean_name(name)) == key]
 
 
 def _one_of(kinds: str, values: list[Any]) -> Iterator[_Test]:

@@ -33,6 +33,7 @@ def empty_database() -> Iterator[Connection]:
     """Lend a database in memory with the tables of a new index."""
     with closing(sqlite3.connect(":memory:")) as db:
         create_tables(db)
+        State(0).write(db)
         yield db
 
 

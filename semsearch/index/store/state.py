@@ -40,6 +40,13 @@ class State:
     lingering: list[int] = field(default_factory=list)
     """The numbers of deleted passages that are still in the keyword files."""
     vector_files: VectorFiles | None = None
+    shard: list[int] | None = None
+    """K and N, if this is the Kth of N shards."""
+
+    @property
+    def vector_space(self) -> str:
+        """Equal for indexes whose vectors can be compared."""
+        return self.fingerprint or f"{self.dimension} dimensions"
 
     @property
     def filed_passages(self) -> int:

@@ -9,7 +9,8 @@ from semsearch.errors import SemsearchError
 from semsearch.files import PathLike
 from semsearch.index import store
 from semsearch.index.models import ModelLoader
-from semsearch.index.store import Connection, Database, Source
+from semsearch.index.shards import Shard
+from semsearch.index.store import Connection, Database, Source, State
 from semsearch.index.sync.source_sync import SourceSync, SyncReport, already_read
 from semsearch.index.sync.sources import SyncRequest, resolve_sources
 from semsearch.index.write.changes import Change
@@ -44,6 +45,7 @@ def run_sync(
             raise SemsearchError(
                 f"The index at {writer.folder} holds vectors made elsewhere, and takes no model or source."
             )
+        writer.become_shard(request.shard)
         _update_model(writer, models, request.model)
         with progress_bar("Indexing", sum(f.size for sync in syncs for f in sync.stale), "B", unit_scale=True) as bar:
             for step in _steps(syncs):
@@ -74,7 +76,8 @@ def checked_sources(request: SyncRequest) -> Iterator[None]:
 def _plan(db: Connection, sources: list[Source], request: SyncRequest) -> list[SourceSync]:
     """List every source, and check their ids against the index and against each other."""
     arrivals = Counter[int]() if store.has_documents(db) else None
-    syncs = [SourceSync(db, source, request, arrivals) for source in sources]
+    shard = Shard.of(State.read(db), request.shard)
+    syncs = [SourceSync(db, source, request, arrivals, shard) for source in sources]
     read_anew = {sync.source.name for sync in syncs if sync.lone}  # These give up the ids that they no longer have.
     for sync in syncs:
         sync.refuse_taken_ids(sync.ids, read_anew)

@@ -16,6 +16,7 @@ from semsearch.document import Extract, valid_unicode
 from semsearch.errors import SemsearchError, UnreadableError
 from semsearch.files import suffix_of
 from semsearch.index import store
+from semsearch.index.shards import Shard
 from semsearch.index.store import Connection, Entry, Skipped, Source
 from semsearch.index.sync.sources import MissingDocuments, SyncRequest, holds_much_of, same_place
 from semsearch.index.write.changes import Change, Delete, MarkUnsettled, Put, SaveSource, StampFile
@@ -27,6 +28,7 @@ from semsearch.sources import (
     RowIds,
     clean_name,
     list_folder,
+    may_have_rows,
     read_files,
     read_parts,
     reader_version,
@@ -62,6 +64,8 @@ class FileContents(NamedTuple):
     ids: dict[str, str]
     """Each with the name of its file."""
     skipped: list[Skipped]
+    has_text: bool
+    """A shard may keep none of it."""
 
 
 already_read: ContextVar[dict[tuple[str, File], FileContents]] = ContextVar("already_read")
@@ -74,10 +78,12 @@ class SourceSync:
     A file's stamp is its size and times. A file is stale, and is read, if its stamp is not the stored one.
     """
 
-    def __init__(self, db: Connection, source: Source, request: SyncRequest, arrivals: Counter[int] | None) -> None:
+    def __init__(
+        self, db: Connection, source: Source, request: SyncRequest, arrivals: Counter[int] | None, shard: Shard | None
+    ) -> None:
         """`arrivals` counts the hashes of the texts that all sources add. It is None if the index is empty."""
         self._db, self.source, self._prune, self._arrivals = db, source, request.prune, arrivals
-        self.report = SyncReport()
+        self._shard, self.report = shard, SyncReport()
         self.refusal: str | None = None
         """Why `removals` kept documents that the source no longer has."""
         self._counts, self._stored_stamps = store.documents_by_file(db, source.name), store.file_stamps(db, source.name)
@@ -87,6 +93,9 @@ class SourceSync:
         self._told: set[tuple[str, ...]] = set()
         self._is_folder = bool(source.path and source.path.is_dir())
         self._files, skipped, self._unreadable = self._list()
+        has_content = any(file.size for file in self._files)
+        if shard and self._is_folder:  # A file that is one document has its path for its id, and need not be read.
+            self._files = [own for own in self._files if may_have_rows(own.name) or shard.keeps(self._path(own.name))]
         self._skipped = [Skipped(self._path(name), reason) for name, reason in skipped.items()]
         self._stamps = {file.name: self._stamp(file) for file in self._files}
         retried = {skipped.path for skipped in source.skipped} if request.retry else ()
@@ -100,12 +109,12 @@ class SourceSync:
         self.ids = {self._path(file.name): file.name for file in self.stale}
         """The ids that are known before the sync begins, each with its file."""
         may_be_empty = request.prune and self._counts
-        if self._is_folder and not (any(file.size for file in self._files) or may_be_empty):
+        if self._is_folder and not (has_content or may_be_empty):
             raise self._empty("holds no files that can be indexed")
         if self.stale and not self._is_folder:
             self.lone = already_read.get({}).pop((source.name, self.stale[0]), None)
             self.lone = self.lone or self._contents(*next(self._read(self.stale)))
-            if not (self.lone.entries or may_be_empty):
+            if not (self.lone.has_text or may_be_empty):
                 reason = self.lone.skipped[0].reason
                 raise self._empty("has no text" + f" ({reason})" * (reason != _NO_TEXT))
             self.ids = self.lone.ids
@@ -253,19 +262,21 @@ class SourceSync:
                     continue
                 rows.claim(id := self._id(part, path, file), part.row or 0)
                 self._tell_columns(part, path)
+                if self._shard and not self._shard.keeps(id):
+                    continue
                 extract = Extract(
                     extract.text, extract.layout, extract.metadata, extract.keywords, f"{name} {extract.labels}"
                 )
                 yield Entry(id, extract, self.source.name, file.name, path, part.row is None)
 
         entries = spooled(read())
-        reasons = [*unread] if entries or unread else [_NO_TEXT]
-        if entries and blank:
+        reasons = [*unread] if rows or unread else [_NO_TEXT]
+        if rows and blank:
             reasons.append(f"no text in {len(blank)} of its rows ({first_few(blank)})")
-        ids = dict.fromkeys(rows, file.name)
+        ids = dict.fromkeys(filter(self._shard.keeps, rows) if self._shard else rows, file.name)
         if self._is_folder:
             self.refuse_taken_ids(ids)
-        return FileContents(entries, ids, [Skipped(path, reason) for reason in reasons])
+        return FileContents(entries, ids, [Skipped(path, reason) for reason in reasons], bool(rows))
 
     def _tell_columns(self, part: Part, path: str) -> None:
         """Say which of a table's columns are embedded, once for each choice of columns."""

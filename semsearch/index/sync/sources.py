@@ -32,6 +32,7 @@ class SyncRequest:
     retry: bool = False
     dry_run: bool = False
     scheduler: str | None = None
+    shard: str | None = None
 
     @property
     def options(self) -> SourceOptions:

@@ -32,7 +32,7 @@ def add_documents(database: Database, models: ModelLoader, rows: Any, vectors: A
     additions, given = spooled(checked), checked.vectors
 
     def puts() -> Iterator[Put]:
-        rows = repeat(None) if given is None else (row for at, row in enumerate(given) if at not in checked.repeats)
+        rows = repeat(None) if given is None else (row for at, row in enumerate(given) if at not in checked.passed_over)
         for addition, row in zip(additions, rows, strict=False):
             yield Put(addition.entry(), vector=np.frombuffer(addition.vector, "<f2") if addition.vector else row)
 
@@ -41,7 +41,7 @@ def add_documents(database: Database, models: ModelLoader, rows: Any, vectors: A
             if source is not None:
                 raise SemsearchError(f"The id {id!r} belongs to the source {source!r}. Give the document another.")
         writer.apply(puts(), bar.update)
-    return checked.ids
+    return list(filter(checked.shard.keeps, checked.ids)) if checked.shard else checked.ids
 
 
 def update_document(writer: Writer, id: str, metadata: Mapping[str, Any]) -> None:
@@ -84,7 +84,7 @@ def _matching(db: Connection, state: State, where: Where) -> _Found:
         raise SemsearchError("The filter is empty, and would remove every document. Give it a condition.")
     found = store.owners_of(db, FilterMask(db, filter, state).numbers.tolist())
     if found and is_negated(filter):  # $ne on a misspelt field would match everything.
-        store.refuse_unknown_fields(db, filter)
+        store.refuse_unknown_fields(list(store.field_names(db)), filter)
     return found
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from semsearch.document import Document, Extract, Heading, Layout, document_id, valid_unicode
 from semsearch.errors import SemsearchError
 from semsearch.index import store
+from semsearch.index.shards import Shard
 from semsearch.index.store import Entry, State
 from semsearch.sequences import first_few
 from semsearch.sources import BODY_COLUMNS, TEXT_BYTES, Columns, column_key, rows_in_memory
@@ -38,8 +39,9 @@ class Additions:
     def __init__(self, rows: Any, vectors: Any, columns: Columns, state: State) -> None:
         self.ids: list[str] = []
         """One for each row so far."""
-        self.repeats: set[int] = set()
-        """The rows that have no id of their own, and equal an earlier one."""
+        self.passed_over: set[int] = set()
+        """The rows that belong to another shard, or that have no id of their own and equal an earlier one."""
+        self.shard = Shard.of(state)
         self.vectors = None if vectors is None else outside_vectors(state, vectors, "<f2")
         self._rows, self._columns, self._state = rows_in_memory(rows), columns, state
         self._seen: set[str] = set()
@@ -47,11 +49,13 @@ class Additions:
     def __iter__(self) -> Iterator[Addition]:
         for row in self._rows:
             id, addition = self._checked(row)
-            if addition.id not in self._seen:
+            if self.shard and not self.shard.keeps(addition.id):
+                self.passed_over.add(len(self.ids))
+            elif addition.id not in self._seen:
                 self._seen.add(addition.id)
                 yield addition
             elif id is None:
-                self.repeats.add(len(self.ids))
+                self.passed_over.add(len(self.ids))
             else:
                 first = self.ids.index(addition.id)
                 raise SemsearchError(f"Documents {first} and {len(self.ids)} both have the id {addition.id!r}.")

@@ -11,21 +11,25 @@ from semsearch.index import store
 from semsearch.index.derived.folder import is_index, refuse_occupied, writer_lock
 from semsearch.index.derived.keywords import write_keywords
 from semsearch.index.models import ModelLoader, bind_model
+from semsearch.index.shards import Shard
 from semsearch.index.store import DISK_ERRORS, FORMAT_VERSION, Database, State
 from semsearch.index.write.writer import writing
 from semsearch.sources import INDEX_FILE
 
 
 def create_index(
-    folder: Path, models: ModelLoader, model: AnyModel | None, dimension: int | None, exist_ok: bool
+    folder: Path, models: ModelLoader, model: AnyModel | None, dimension: int | None, shard: str | None, exist_ok: bool
 ) -> None:
     """Make an empty index. With `exist_ok`, accept one that is there already, if it has this model or dimension."""
     if dimension is not None and dimension < 1:
         raise SemsearchError(f"Vectors need a positive dimension, not {dimension}.")
     refuse_occupied(folder)
+    wanted_shard = None if shard is None else Shard.parse(shard)
     if not is_index(folder):
         encoder = None if dimension else models.load(models.resolve(SEARCH_MODEL if model is None else model))
-        if _write_empty_index(folder, encoder, dimension or 0):
+        if _write_empty_index(
+            folder, encoder, State(dimension or 0, shard=list(wanted_shard) if wanted_shard else None)
+        ):
             return
     if not exist_ok:
         raise SemsearchError(f"There is already an index at {folder}. Use Index.open, or exist_ok=True.")
@@ -39,6 +43,9 @@ def create_index(
             f"The index at {folder} was made with {state.model or f'{state.dimension} dimensions and no model'}, "
             f"not {wanted}. To change its model, call sync(model=...)."
         )
+    if wanted_shard and wanted_shard != Shard.of(state):
+        with closing(Database(folder)) as database, writing(database, models) as writer:
+            writer.become_shard(shard)
 
 
 def upgrade_index(database: Database, models: ModelLoader) -> None:
@@ -74,14 +81,13 @@ def check_index(database: Database, models: ModelLoader) -> None:
         writer.rebuild(keywords=True, vectors=True)
 
 
-def _write_empty_index(folder: Path, encoder: Encoder | None, dimension: int) -> bool:
+def _write_empty_index(folder: Path, encoder: Encoder | None, state: State) -> bool:
     """Return False if another process has made an index there in the meantime."""
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with writer_lock(folder):
             if is_index(folder):
                 return False
-            state = State(dimension)
             if encoder:
                 bind_model(state, encoder, folder)
             write_keywords(None, folder, state)

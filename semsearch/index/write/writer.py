@@ -33,6 +33,7 @@ from semsearch.index.derived.keywords import (
 )
 from semsearch.index.derived.vectors import are_vectors_stale, refresh_vectors, write_vectors
 from semsearch.index.models import ModelLoader, bind_model, restore_model
+from semsearch.index.shards import Shard
 from semsearch.index.store import (
     DISK_ERRORS,
     FORMAT_VERSION,
@@ -182,6 +183,12 @@ class Writer:
         with store.transaction(self.db):
             self._write_derived_files(keywords, vectors)
         self.has_rebuilt = True
+
+    def become_shard(self, asked: str | None) -> None:
+        if (shard := Shard.of(self.state, asked)) and list(shard) != self.state.shard:
+            self.state.shard = list(shard)
+            with store.transaction(self.db):
+                self.state.write(self.db)
 
     def restore_model(self, original: Model | None = None) -> None:
         if restore_model(self.state, self.folder, original):

@@ -29,18 +29,18 @@ function metadata(hit) {
 }
 
 // Offsets count code points, where JavaScript's strings do not.
-async function read(id, start, end) {
-  const found = await api("document", { query: { id, start, length: Math.min(end - start, LONGEST_STRETCH) } });
+async function read({ id, index }, start, end) {
+  const found = await api("document", { query: { id, index, start, length: Math.min(end - start, LONGEST_STRETCH) } });
   const letters = [...found.text];
   return { ...found, cut: (from, to) => letters.slice(from - found.start, to - found.start).join("") };
 }
 
 // Read around a passage. If its document has been indexed again, the passage may have moved, or be gone.
 async function readAround(passage, before, after, mayHaveMoved = true) {
-  const found = await read(passage.id, Math.max(0, passage.start - before), passage.end + after);
+  const found = await read(passage, Math.max(0, passage.start - before), passage.end + after);
   if (found.cut(passage.start, passage.end) === passage.text) return found;
   const from = Math.max(0, passage.start - LONGEST_STRETCH / 2);
-  const wide = mayHaveMoved && (await read(passage.id, from, Infinity));
+  const wide = mayHaveMoved && (await read(passage, from, Infinity));
   const at = wide ? wide.text.indexOf(passage.text) : -1;
   if (at < 0) throw new Error("This passage is no longer in its document. Search again.");
   const start = wide.start + [...wide.text.slice(0, at)].length;
@@ -101,13 +101,13 @@ export class Card {
     this.part("excerpt").hidden = this.part("title").ariaExpanded = isOpen;
   }
 
+  // All of it appears at once, so that no button moves away under the pointer.
   async open() {
-    await this.showPassage(this.hit);
-    if (this.asked.q) await this.listOthers();
+    await this.showPassage(this.hit, this.asked.q && this.listOthers());
   }
 
-  async showPassage(passage) {
-    await this.showStretch(passage, AROUND, AROUND);
+  async showPassage(passage, meanwhile) {
+    await Promise.all([this.showStretch(passage, AROUND, AROUND), meanwhile]);
     this.setOpen(true);
     this.part("context").scrollTop = this.part("context").querySelector("mark").offsetTop - 72;
   }
@@ -138,7 +138,8 @@ export class Card {
     const where = JSON.stringify({ $id: this.hit.id });
     const query = { ...this.asked, where, per_document: 0, k: MOST_OTHERS, excerpts: true };
     const { hits } = await api("search", { query });
-    const others = hits.filter((other) => !other.weak && other.text !== this.hit.text).map((other) => {
+    const isOther = ({ weak, index, text }) => !weak && index === this.hit.index && text !== this.hit.text;
+    const others = hits.filter(isOther).map((other) => {
       const [button, text] = [element("button", { className: "other" }), element("span", { className: "line" })];
       show(text, ...excerpt(other));
       button.append(element("small", {}, [other.heading, place(other)].filter(Boolean).join(" · ")), text);
@@ -150,9 +151,9 @@ export class Card {
   }
 
   async mark(mark) {
-    const { id, text } = this.hit;
-    await api("feedback", { body: { query: this.asked.q, id, text, right: mark && mark === "right" } });
-    this.page.showMark(this.asked.q, text, mark);
+    const { id, index, text } = this.hit;
+    await api("feedback", { body: { query: this.asked.q, id, index, text, right: mark && mark === "right" } });
+    this.page.showMark(this.asked.q, this.hit, mark);
   }
 
   showMark(mark) {

@@ -23,7 +23,7 @@ export function readForm() {
     if (condition) state.append("where", condition);
   }
   if (!state.has("q")) {
-    for (const name of ["like", "start"]) if (address().has(name)) state.set(name, address().get(name));
+    for (const name of ["like", "start", "index"]) if (address().has(name)) state.set(name, address().get(name));
   }
   return state;
 }

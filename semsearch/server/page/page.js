@@ -58,7 +58,8 @@ async function restore() {
 function request(state) {
   const [q, id] = [state.get("q")?.trim(), state.get("like")];
   const filters = [...state].filter(([name]) => ["where", "path"].includes(name));
-  const [name, own] = q ? ["search", { q, mode: state.get("mode") }] : id ? ["similar", { id, start: state.get("start") }] : [];
+  const like = id ? ["similar", { id, start: state.get("start"), index: state.get("index") }] : [];
+  const [name, own] = q ? ["search", { q, mode: state.get("mode") }] : like;
   const asked = Object.fromEntries(Object.entries(own ?? {}).filter(([, value]) => value));
   return { name: name ?? (filters.length ? "browse" : null), asked, filters };
 }
@@ -102,16 +103,17 @@ async function search(k = PAGE, isMore = false) {
 
 function showCards(hits, asked, kept = []) {
   const focused = cards.findIndex((card) => card.item.contains(document.activeElement));
-  const isSame = (card, hit) => card.hit.id === hit.id && card.hit.start === hit.start && card.hit.text === hit.text;
+  const isSame = (card, hit) => ["index", "id", "start", "text"].every((key) => card.hit[key] === hit[key]);
   cards = hits.map((hit) => kept.find((card) => isSame(card, hit)) ?? new Card(hit, asked, { showSimilar, showMark }));
   cards.forEach((card, at) => card.showMark(hits[at].mark));
   $("hits").replaceChildren(...cards.map((card) => card.item));
   if (focused >= 0) (titles()[focused] ?? $("q")).focus({ preventScroll: true });
 }
 
-// A mark is about a text, so all the hits with that text share it.
-function showMark(query, text, mark) {
-  for (const card of cards) if (card.asked.q === query && card.hit.text === text) card.showMark(mark);
+// A mark is about a text, so all of an index's hits with that text share it.
+function showMark(query, { index, text }, mark) {
+  const sharing = cards.filter(({ asked, hit }) => asked.q === query && hit.index === index && hit.text === text);
+  for (const card of sharing) card.showMark(mark);
 }
 
 async function showSimilar(hit) {
@@ -119,6 +121,7 @@ async function showSimilar(hit) {
   state.delete("q");
   state.set("like", hit.id);
   state.set("start", hit.start);
+  state.set("index", hit.index);
   rememberView();
   fillForm(state);
   await go(state);

@@ -47,7 +47,7 @@ def test_the_keyword_weight_decides_between_words_and_meaning(index):
 
 
 def test_passages_come_with_their_vectors_across_pages(index, monkeypatch):
-    monkeypatch.setattr("semsearch.index.search.searcher._PAGE", 2)
+    monkeypatch.setattr("semsearch.index.search.reader._PAGE", 2)
     index.add(Document(word, word, {"is_long": len(word) > 5}) for word in ROWS)
     assert [each.id for each in index.passages({"is_long": True})] == [word for word in ROWS if len(word) > 5]
     expected = Encoder(index.model).encode(ROWS, "document")

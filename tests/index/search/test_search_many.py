@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from semsearch import Document, Index
-from semsearch.index.search import searcher
+from semsearch.index.search import ranking
 from semsearch.vectors import file, writer
 from semsearch.vectors.arrays import unit_rows
 from tests.helpers import MINILM, NOTES, filler, ids
@@ -46,7 +46,7 @@ def test_a_batch_gives_what_single_searches_give(index, mode, options):
 
 
 def test_a_batch_in_parts_with_a_floor_agrees_with_numpy(index, monkeypatch):
-    monkeypatch.setattr(searcher, "_QUERIES_AT_ONCE", 7)
+    monkeypatch.setattr(ranking, "_QUERIES_AT_ONCE", 7)
     cosines = np.where(np.arange(len(VECTORS)) % 17, QUERIES[:29] @ VECTORS.T, -1)
     for hits, own in zip(index.search_many(vectors=QUERIES[:29], min_similarity=0.5), cosines, strict=True):
         expected = [score for score in -np.sort(-own)[:10] if score >= 0.5]

@@ -197,7 +197,7 @@ def test_remove_by_filter_takes_just_what_matches(index, tmp_path):
 
 
 def test_listing_gives_each_document_once_while_they_are_replaced(index, monkeypatch):
-    monkeypatch.setattr("semsearch.index.search.searcher._PAGE", 3)
+    monkeypatch.setattr("semsearch.index.search.reader._PAGE", 3)
     index.add(Document(f"d{n}", "\n\n".join(filler(1 + 40 * (n % 3), n)), {"odd": n % 2}) for n in range(7))
     assert ids(index.documents({"odd": 1})) == ids(index.browse(where={"odd": {"$ne": 0}})) == ["d1", "d3", "d5"]
     assert [index.add(own)[0] for own in index.documents()] == [f"d{n}" for n in range(7)]
