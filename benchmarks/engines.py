@@ -8,6 +8,7 @@ import json
 import os
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,18 +35,26 @@ def semsearch(folder):
 def chroma(folder):
     import chromadb
 
+    def connect():
+        return chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
+
     def load(texts, vectors):
-        client = chromadb.PersistentClient(folder, chromadb.Settings(anonymized_telemetry=False))
+        client, breadth = connect(), 100
         collection = client.create_collection("bench", configuration={"hnsw": {"space": "ip"}}, embedding_function=None)
         for start in range(0, len(texts), step := client.get_max_batch_size()):
             own = texts[start : start + step]
             collection.add([str(start + n) for n in range(len(own))], vectors[start : start + step], documents=own)
 
-        def search(_, vector):
+        def search(ef, _, vector):
+            nonlocal client, collection, breadth
+            if ef != breadth:  # It takes effect only in a new client.
+                collection.modify(configuration={"hnsw": {"ef_search": (breadth := ef)}})
+                client.close()
+                collection = (client := connect()).get_collection("bench", embedding_function=None)
             found = collection.query(vector, n_results=K, include=["documents", "distances"])
             return list(zip(found["ids"][0], found["documents"][0], strict=True))
 
-        return {"default": search}
+        return {"default": partial(search, 100), **{f"ef {ef}": partial(search, ef) for ef in (400, 800, 1600)}}
 
     return load
 

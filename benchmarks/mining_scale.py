@@ -2,11 +2,12 @@
 
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
-from benchmarks.common import Setup, in_own_process, print_header, print_row, run
+from benchmarks.common import Setup, in_own_process, median_seconds, print_header, print_row, read_rows, run
 from benchmarks.corpora import sentences
-from semsearch import Document, Index, dedup, paraphrases
+from semsearch import Document, Index, align, dedup, paraphrases
 
 
 def indexes(setup: Setup) -> Iterator[tuple[int, Path]]:
@@ -48,6 +49,23 @@ def pairs(setup: Setup) -> None:
     print_row(count, f"{theirs:.0f}", f"{their_peak:.2f}", len(expected), f"{theirs / seconds:.1f}x", f"{share:.2%}")
 
 
+def translations(setup: Setup) -> None:
+    """English sentences on one side, and German and Chinese ones on the other. Few of them are translations."""
+    sides = [
+        list(dict.fromkeys(row["text"] for path in sorted(setup.data.glob(pattern)) for row in read_rows(path)))
+        for pattern in ("bucc2018-sample/*/en.tsv", "bucc2018-sample/*/[dz]?.tsv")
+    ]
+    print_header("rows a side", "pairs", "`align`, seconds", "times the first")
+    seconds = []
+    for count in (setup.size(3000), setup.size(30_000)):
+        paths = [setup.work / f"side-{side}-{count}" for side in range(2)]
+        for path, texts in zip(paths, sides, strict=True):
+            with Index.create(path, setup.search_model, exist_ok=True) as index:
+                len(index) or index.add(texts[:count])
+        seconds += median_seconds([partial(align, *paths)], 3)
+        print_row(count, len(align(*paths)), f"{seconds[-1]:.2f}", f"{seconds[-1] / seconds[0]:.1f}")
+
+
 def duplicates(setup: Setup) -> None:
     print_header("rows", "`dedup`, seconds", "peak GB")
     for count, folder in indexes(setup):
@@ -56,4 +74,4 @@ def duplicates(setup: Setup) -> None:
 
 
 if __name__ == "__main__":
-    run(__doc__, pairs, duplicates)
+    run(__doc__, pairs, translations, duplicates)

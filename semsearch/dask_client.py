@@ -18,7 +18,12 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 WAIT_SECONDS = 60
 TASKS_A_THREAD = 4
-_PATIENCE = 2  # Seconds, after which a caller looks whether any worker is left to do its task.
+PATIENCE = 2  # Seconds, after which a caller looks whether any worker is left to do its task.
+
+
+def worker_address() -> str:
+    """Return that of the worker that runs the current task."""
+    return str(distributed.get_worker().address)
 
 
 class DaskCluster:
@@ -47,7 +52,7 @@ class DaskCluster:
         with self.failures():
             while True:
                 try:
-                    return future.result(timeout=_PATIENCE)
+                    return future.result(timeout=PATIENCE)
                 except TimeoutError:
                     if future.status == "error":
                         raise

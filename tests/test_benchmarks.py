@@ -34,6 +34,7 @@ LAST_ROW = {
     "readers": "| all |",
     "retrieval": "first 256 tokens",
     "serving": "| 16 |",
+    "shards": "round 4",
     "sizes": "a.xlsx",
     "soak": "change model",
     "startup": "--help",

@@ -1,5 +1,7 @@
 """The command line: parse, call, print."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -48,6 +50,8 @@ def main() -> None:
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     if hasattr(sys.stdout, "reconfigure"):  # Windows pipes default to a code page that lacks most scripts.
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    gc.set_threshold(50_000)  # A tenth of a short command's time would go to collecting, during imports and at exit.
+    atexit.register(gc.freeze)
     try:
         app(prog_name="semsearch")
     except SemsearchError as error:

@@ -3,7 +3,6 @@
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from itertools import compress, pairwise
 from typing import NamedTuple, Protocol
 
@@ -110,10 +109,6 @@ class BaseEncoder(ABC):
             vectors[list(parts)] = unit_rows(np.add.reduceat(weighted, starts))
             arrived(np.array(list(parts)), vectors[list(parts)])
         return vectors
-
-    @cached_property
-    def background(self) -> Background | None:
-        return Background.of(self.encode(BACKGROUND_TEXTS, "document", progress=False))
 
     def count_tokens(self, texts: Sequence[str]) -> list[int]:
         """Count each text's own tokens, without the prompt and the special tokens."""

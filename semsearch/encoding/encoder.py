@@ -4,6 +4,7 @@ import base64
 import logging
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Self, get_args
 
@@ -17,6 +18,7 @@ from semsearch.encoding.runtimes.choice import Runtimes
 from semsearch.encoding.runtimes.outside import EmbedderRuntime, EndpointRuntime
 from semsearch.encoding.tokens import EstimatingTokenizer, Tokenizer
 from semsearch.errors import SemsearchError
+from semsearch.files import drafted
 from semsearch.vectors import are_finite
 
 log = logging.getLogger(__name__)
@@ -67,6 +69,17 @@ class Encoder(BaseEncoder):
     @property
     def tokenizer(self) -> Tokenizer:
         return self._runtimes.tokenizer
+
+    @cached_property
+    def background(self) -> Background | None:
+        """It is kept beside the export, as it would cost each `query` process more than its own text does."""
+        path = self._runtimes.prepared.folder / "background.npy"
+        with suppress(OSError, ValueError, EOFError):
+            return Background.of(np.load(path))
+        vectors = self.encode(BACKGROUND_TEXTS, "document", progress=False)
+        with suppress(OSError), drafted(path) as draft:
+            np.save(draft, vectors)
+        return Background.of(vectors)
 
     def runtime(self, characters: int, role: Role, exact: bool) -> Runtime:
         return self._runtimes.choose(characters, exact, is_search=role == "query")

@@ -83,8 +83,8 @@ class Tokenizer:
         self.backend, self._path = backend, path
         framed = backend.encode("a")
         own = [place for place, sequence in enumerate(framed.sequence_ids) if sequence is not None]
-        self._opening, self._closing = _packed(framed.ids[: own[0]]), _packed(framed.ids[own[-1] + 1 :])
-        self.special_count = len(framed) - len(own)
+        self.frame: Sequence[list[int]] = framed.ids[: own[0]], framed.ids[own[-1] + 1 :]
+        """The special tokens before and after a text."""
         self._lock = threading.Lock()
         self.forget()
 
@@ -110,6 +110,13 @@ class Tokenizer:
     def __reduce__(self) -> tuple[Any, ...]:
         return (self.from_file, (self._path,)) if self._path else (type(self), (self.backend,))
 
+    @property
+    def special_count(self) -> int:
+        return sum(map(len, self.frame))
+
+    def load(self) -> None:
+        """Do now whatever loading has been put off."""
+
     @rare_collections()
     def ids(self, texts: Iterable[str]) -> list[bytes]:
         """Return each text's own ids, as int32 bytes."""
@@ -132,7 +139,8 @@ class Tokenizer:
 
     def framed(self, ids: Sequence[bytes], texts: Sequence[str], rows: np.ndarray | None = None) -> Tokens:
         """Put the special tokens around each text's ids."""
-        flat = self._opening + (self._closing + self._opening).join(ids) + self._closing if ids else b""
+        opening, closing = map(_packed, self.frame)
+        flat = opening + (closing + opening).join(ids) + closing if ids else b""
         lengths = np.fromiter(map(len, ids), np.int64, len(ids)) // ID_BYTES + self.special_count
         places = np.arange(len(ids)) if rows is None else rows
         return Tokens(np.frombuffer(flat, np.int32), lengths, places, np.array(texts, dtype=object))
@@ -198,7 +206,7 @@ class EstimatingTokenizer(Tokenizer):
     """Stands in for a tokenizer that is not known. It gives each text as many ids as it is likely to have tokens."""
 
     def __init__(self) -> None:
-        self._opening, self._closing, self.special_count = b"", b"", 0
+        self.frame = [], []
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()

@@ -95,6 +95,10 @@ class ModelLoader:
                 self._encoder = self.load(model)
             return self._encoder
 
+    def warm_up(self) -> None:
+        if self._encoder:
+            self._encoder.tokenizer.load()
+
     def reranker(self, name: str) -> "Reranker":
         from semsearch.encoding import Reranker
 

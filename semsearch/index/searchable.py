@@ -100,6 +100,7 @@ class Searchable:
         """Load the model and open the search files now, so that the first search need not."""
         states = self._members.states()
         self.search("warm", 1, mode="hybrid" if len({state.vector_space for state in states}) == 1 else "keyword")
+        self._members.models.warm_up()
 
     def fields(self) -> dict[str, list[str]]:
         """Return the names that `where` takes, each with its values if they are few."""

@@ -12,7 +12,7 @@ from pathspec import GitIgnoreSpec
 from semsearch.errors import SemsearchError, first_line
 
 INDEX_FILE, LOCK_FILE = "semsearch.sqlite", "writer.lock"
-DERIVED_FILE = re.compile(r"(keywords|model|vectors)-[0-9a-f]{12}(\.faiss|\.f16|\.rows)?")
+DERIVED_FILE = re.compile(r"(keywords|model|vectors)-[0-9a-f]{12}(\.codes|\.faiss|\.f16|\.rows)?")
 
 FEEDBACK_SUFFIX = ".feedback.jsonl"
 """An index's name with this ending is the file of its marks, which is not indexed."""

@@ -2,7 +2,7 @@
 
 from semsearch.text.chunking import CHARACTERS_PER_TOKEN, CHUNKER_VERSION, Passage, chunk, paragraphs, whole_passage
 from semsearch.text.definitions import Definition, find_definitions
-from semsearch.text.languages import STOP_WORDS, detect_language, differ_in_language, stop_words_among
+from semsearch.text.languages import STOP_WORDS, detect_languages, differ_in_language, stop_words_among
 from semsearch.text.normalise import SAME_LETTERS, UNSPACED, ascii_digits, compatible, script_of, unwrapped
 from semsearch.text.sketch import Originals, minhash
 from semsearch.text.stems import OTHER_LANGUAGES, STEMMER_VERSION

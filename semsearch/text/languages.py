@@ -1,9 +1,9 @@
 """Tell which language a text is in, and which of its words are stop words."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable
-from copy import copy
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
@@ -48,27 +48,34 @@ LANGUAGES = {
 _DIALECTS = {"hr": "sr", "bs": "sr", "nn": "no", "ms": "id"}
 _ENGLISH = frozenset("the and with that this from which you your what how been were would there their".split())
 _YIDDISH = re.compile("[װױײ]|א[ַָ].*א[ַָ].*פֿ").search
-_SAMPLE = 400
+_SAMPLE, _AT_ONCE = 400, 1000
 _CLEAR_LEAD = 8  # In log-likelihood.
 _NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalpha())
 _BEYOND_LATIN = re.compile("[^\x00-\u024f\u2000-\u206f]").search
 
 
-def detect_language(text: str) -> str | None:
-    """Return a language's code, or for a script with one main language, the script's name. None means unclear."""
-    sample = text[:_SAMPLE].lower()
-    script = "latin" if _is_plainly_latin(sample) else _main_script(sample)
-    if script not in LANGUAGES:
-        return "yi" if _YIDDISH(sample) else script
-    if script == "latin" and is_plainly_english(sample):
-        return "en"
-    if len(sample) < 8 or not any(map(str.isalpha, sample)):
-        return None
-    likelihoods, usual = dict(_detector(script).rank(sample)), LANGUAGES[script][0]
-    best = next(iter(likelihoods))
-    if best == usual or likelihoods[best] - likelihoods[usual] > _CLEAR_LEAD:
-        return _DIALECTS.get(best, best)
-    return None if script == "latin" else usual
+def detect_languages(texts: Sequence[str]) -> list[str | None]:
+    """Return each text's language code, or for a script with one main language, the script's name. None is unclear."""
+    found, unsure = list[str | None](), defaultdict[tuple[str, int], dict[int, str]](dict)
+    for place, text in enumerate(texts):
+        sample = text[:_SAMPLE].lower()
+        script = "latin" if _is_plainly_latin(sample) else _main_script(sample)
+        if script not in LANGUAGES:
+            found.append("yi" if _YIDDISH(sample) else script)
+        elif script == "latin" and is_plainly_english(sample):
+            found.append("en")
+        else:
+            found.append(None)
+            if len(sample) >= 8 and any(map(str.isalpha, sample)):
+                unsure[script, place // _AT_ONCE][place] = sample
+    for (script, _), samples in unsure.items():
+        detector, usual = _detector(script), LANGUAGES[script][0]
+        scores = detector.likelihoods(list(samples.values()))
+        leads = scores.max(axis=1) - scores[:, np.equal(detector.languages, usual)].max(axis=1)
+        for place, best, lead in zip(samples, scores.argmax(axis=1).tolist(), leads.tolist(), strict=True):
+            is_clear = lead == 0 or lead > _CLEAR_LEAD
+            found[place] = detector.languages[best] if is_clear else None if script == "latin" else usual
+    return found
 
 
 def is_plainly_english(text: str) -> bool:
@@ -88,22 +95,52 @@ def stop_words_among(words: Iterable[str]) -> set[str]:
     return max(({word for word in folded if folded[word] in own} for own in _folded_stop_words()), key=len)
 
 
+class _Detector:
+    """py3langid's model for the languages of one script, run on many texts at once, where py3langid takes one."""
+
+    def __init__(self, script: str) -> None:
+        model = _langid()
+        languages = [_DIALECTS.get(code, code) for code in model.nb_classes]
+        own = np.isin(languages, LANGUAGES[script])
+        self.languages: list[str] = np.array(languages)[own].tolist()
+        self._weights, self._priors = model.nb_ptc[:, own].astype(np.float32), model.nb_pc[own]
+        self._moves, self._rows = np.asarray(model.tk_nextmove), np.asarray(model.tk_row, np.int64) << 8
+        self._features = np.asarray(model.tk_output)
+
+    def likelihoods(self, texts: list[str]) -> np.ndarray:
+        """Step the model's automaton through all the texts a byte at a time, and score the n-grams that it meets."""
+        encoded = [unicodedata.normalize("NFC", text).encode(errors="surrogatepass") for text in texts]
+        lengths, grid = np.array(list(map(len, encoded))), np.array(encoded).view(np.uint8).reshape(len(texts), -1)
+        states, met = np.zeros(len(texts), np.int64), np.empty(grid.shape[::-1], np.int64)
+        for at, column in enumerate(grid.T):
+            met[at] = states = self._moves[self._rows[states] + column]
+        features = self._features[met.T]
+        is_counted = (features >= 0) & (np.arange(grid.shape[1]) < lengths[:, None])
+        pairs, counts = np.unique(
+            (features + len(self._weights) * np.arange(len(texts))[:, None])[is_counted], return_counts=True
+        )
+        text, feature = np.divmod(pairs, len(self._weights))
+        terms = self._weights[feature] * np.log1p(counts, dtype=np.float32)[:, None]
+        having, starts = np.unique(text, return_index=True)
+        scores = np.zeros((len(texts), len(self.languages)), np.float32)
+        scores[having] = np.add.reduceat(terms, starts) + self._priors
+        return scores
+
+
+_detector = cache(_Detector)
+
+
 @cache
-def _detector(script: str | None = None) -> Any:
-    """Return py3langid's detector. For the languages of one script alone it is twice as fast."""
+def _langid() -> Any:
     from py3langid.langid import MODEL_FILE, LanguageIdentifier
 
-    if script is None:
-        return LanguageIdentifier.from_model_file(MODEL_FILE)
-    own = copy(_detector())
-    own.set_languages([code for code in own.labels if _DIALECTS.get(code, code) in LANGUAGES[script]])
-    return own
+    return LanguageIdentifier.from_model_file(MODEL_FILE)
 
 
 @lru_cache(maxsize=200_000)
 def _shortfalls(text: str) -> np.ndarray:
     """Return how far each language trails the likeliest, in a byte."""
-    scores = np.array([score for _, score in sorted(_detector().rank(text[:1000]))])
+    scores = np.array([score for _, score in sorted(_langid().rank(text[:1000]))])
     return np.asarray(np.ceil(scores.max() - scores).clip(max=127), np.uint8)
 
 

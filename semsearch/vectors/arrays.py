@@ -1,9 +1,10 @@
 """Arithmetic on arrays of unit vectors, and the FAISS library that speeds it up."""
 
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ BLOCK_ROWS = 16_384
 """How many rows of a large file are held in memory at a time."""
 _QUERIES_A_THREAD = 16
 _RESCORED_AT_ONCE = 1024  # These rows stay in the processor's cache.
+_MOST_SPARED, _spared = 30_000_000, 0
 
 
 @cache
@@ -30,6 +32,13 @@ def load_faiss() -> Any:
             "`pip uninstall faiss-cpu faiss-gpu`, then install semsearch again."
         ) from error
     return faiss
+
+
+def spares_faiss(numbers: int) -> bool:
+    """Whether numpy is to do a job on so many numbers. It does until the jobs add up to the time of importing FAISS."""
+    global _spared
+    _spared += numbers
+    return _spared <= _MOST_SPARED and "faiss" not in sys.modules
 
 
 @contextmanager
@@ -59,6 +68,8 @@ def closest(queries: np.ndarray, vectors: np.ndarray, count: int) -> np.ndarray:
     """Return the places of each query's `count` closest vectors, or of all if there are no more."""
     if len(vectors) <= count:
         return np.broadcast_to(np.arange(len(vectors)), (len(queries), len(vectors)))
+    if spares_faiss(len(queries) * vectors.size):
+        return np.argpartition(-np.einsum("ij,kj->ik", queries, vectors), count)[:, :count]
     faiss = load_faiss()
     with threads_for(len(queries)):
         return np.asarray(faiss.knn(queries, vectors, count, faiss.METRIC_INNER_PRODUCT)[1])
@@ -91,6 +102,8 @@ def garbled_rows(vectors: np.ndarray) -> np.ndarray:
 
 def widen(fp16: np.ndarray) -> np.ndarray:
     """Convert half to single precision, several times faster than numpy does."""
+    if spares_faiss(fp16.size):
+        return fp16.astype(np.float32)
     return np.asarray(_codec(fp16.shape[1]).decode(np.ascontiguousarray(fp16).view(np.uint8)))
 
 
@@ -105,17 +118,20 @@ def map_fp16(path: Path, count: int, dimension: int) -> np.ndarray:
     return np.asarray(np.memmap(path, "<f2", "r", shape=(count, dimension)))
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class RowSubset:
     """The rows that a search may return: as numbers, as a bitmap, and as a FAISS selector over that bitmap."""
 
     rows: np.ndarray
     bits: np.ndarray
-    selector: Any
     is_filter: bool
     """True for a user's filter, whose rows may all lie far from the query. False if it only hides deleted rows."""
 
     @classmethod
     def of(cls, mask: np.ndarray, is_filter: bool) -> "RowSubset":
         bits = np.packbits(mask, bitorder="little")
-        return cls(np.flatnonzero(mask), bits, load_faiss().IDSelectorBitmap(bits), is_filter)
+        return cls(np.flatnonzero(mask), bits, is_filter)
+
+    @cached_property
+    def selector(self) -> Any:
+        return load_faiss().IDSelectorBitmap(self.bits)

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from semsearch.files import DerivedFileError, MappedFiles, checksum
-from semsearch.vectors.arrays import RowSubset, closest, load_faiss, map_fp16, threads_for, widen
+from semsearch.vectors.arrays import RowSubset, closest, load_faiss, map_fp16, spares_faiss, threads_for, widen
 from semsearch.vectors.ivf import IvfSearcher, Tuning
 
 ROW_RECORD = np.dtype([("number", "<i8"), ("row", "<i4"), ("hash", "<u8")])
@@ -89,7 +89,7 @@ def _odd_numbers(count: int) -> np.ndarray:
 
 @dataclass(frozen=True, slots=True)
 class VectorFiles:
-    """The names and checksums of the three vector files, and what they hold."""
+    """The names and checksums of the vector files, and what they hold."""
 
     fp16: str
     """The distinct vectors, row after row."""
@@ -97,6 +97,10 @@ class VectorFiles:
     """Each passage's row: see `RowTable`."""
     index: str = ""
     """The FAISS index of the rows."""
+    codes: str = ""
+    """The IVF codes of the rows that were appended since the FAISS index was written."""
+    codes_size: int = 0
+    codes_checksum: int = 0
     index_checksum: int = 0
     table_checksum: int = 0
     rows: int = 0
@@ -111,17 +115,31 @@ class VectorFiles:
     """How many rows there were when the IVF lists were made, and when the search was last tuned."""
 
     def are_intact(self, folder: Path, dimension: int) -> bool:
-        """Check the files. Two of them may go on beyond their count, where a writer was killed while it appended."""
-        index, fp16, table = (folder / name for name in (self.index, self.fp16, self.table))
+        """Check the files. Those that grow may go on beyond their count, where a writer was killed in appending."""
+        index, fp16, table, codes = (folder / name for name in (self.index, self.fp16, self.table, self.codes))
         return (
             all(path.is_file() for path in (index, fp16, table))
             and checksum(index) == self.index_checksum
             and checksum(table, self.passages * ROW_RECORD.itemsize) == self.table_checksum
+            and (not self.codes or (codes.is_file() and checksum(codes, self.codes_size) == self.codes_checksum))
             and fp16.stat().st_size >= 2 * dimension * self.rows
         )
 
+    def whole_index(self, folder: Path, dimension: int, mapped: bool) -> Any:
+        """Open the FAISS index with the appended codes. It can be mapped only if there are none."""
+        index = self.read_index(folder, dimension, mapped and not self.codes)
+        if self.codes:
+            try:
+                codes = np.fromfile(folder / self.codes, np.uint8, self.codes_size)
+            except OSError as error:
+                raise DerivedFileError from error
+            rows = codes.reshape(-1, index.sa_code_size())
+            rows = codes.reshape(-1, index.sa_code_size())
+            index.add_sa_codes(rows, index.ntotal + np.arange(len(rows)))
+        return index
+
     def read_index(self, folder: Path, dimension: int, mapped: bool) -> Any:
-        """Open the FAISS index, or raise `DerivedFileError` if any of the files is damaged."""
+        """Open the FAISS index as it was written, or raise `DerivedFileError` if any of the files is damaged."""
         faiss, path = load_faiss(), folder / self.index
         try:
             if not self.are_intact(folder, dimension):
@@ -138,7 +156,9 @@ class VectorReader:
     """The vector files, open for searching. It loads all the 4-bit codes, but only the fp16 rows that are read."""
 
     def __init__(self, folder: Path, files: VectorFiles, dimension: int) -> None:
-        self.files, self.index = files, files.read_index(folder, dimension, mapped=True)
+        self.files, self.dimension, self._folder = files, dimension, folder
+        if not files.are_intact(folder, dimension):
+            raise DerivedFileError
         self._ivf = files.tuning and IvfSearcher(self.index, files.tuning)
         self.mapped = MappedFiles([folder / files.index, folder / files.fp16])
         try:
@@ -150,6 +170,18 @@ class VectorReader:
         weakref.finalize(self, os.close, self._descriptor)
         self._reads_left = _READ_ROWS if hasattr(os, "pread") else 0
 
+    @cached_property
+    def index(self) -> Any:
+        """An exact index is opened only when FAISS is needed. If a writer has deleted it by then, it is made here."""
+        try:
+            return self.files.whole_index(self._folder, self.dimension, mapped=True)
+        except DerivedFileError:
+            if self.files.tuning:
+                raise
+        index = load_faiss().IndexFlatIP(self.dimension)
+        index.add(self.vectors(slice(None)))
+        return index
+
     def vectors(self, rows: np.ndarray | slice) -> np.ndarray:
         """Return some rows in float32. The file is too large to checksum on opening, so each row is checked here."""
         if not (row_hashes(fp16 := self._read(rows)) == self.table.hashes[rows]).all():
@@ -160,7 +192,10 @@ class VectorReader:
         """Return for each query the rows that may be among its closest `count`, padded with -1."""
         count = min(count, len(subset.rows) if subset else self.files.rows)
         # FAISS uses a matrix product only for batches of this size, and only that repays widening all the rows.
-        is_product = not self._ivf and queries.size >= load_faiss().cvar.distance_compute_blas_threshold
+        is_product = not self._ivf and (
+            spares_faiss(queries.size * self.files.rows)
+            or queries.size >= load_faiss().cvar.distance_compute_blas_threshold
+        )
         if is_product and not subset:
             return closest(queries, self.vectors(slice(None)), count)
         if subset and (len(subset.rows) <= SCORED_DIRECTLY or is_product):

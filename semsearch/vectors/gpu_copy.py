@@ -81,7 +81,7 @@ class GpuCopy:
         return True
 
     def _flat(self) -> Any:
-        return load_faiss().IndexFlatIP(self._file.index.d)
+        return load_faiss().IndexFlatIP(self._file.dimension)
 
     def _lists(self) -> Any:
         faiss, own = load_faiss(), self._file.index

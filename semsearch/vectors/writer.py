@@ -2,7 +2,7 @@
 
 import os
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -20,6 +20,7 @@ from semsearch.vectors.ivf import TIE, K, blended_queries, train_ivf, true_neigh
 EXACT_ROWS = 20_000
 """Up to this many distinct vectors, search is exact, and takes about two milliseconds."""
 _RETUNE_GROWTH = 1.5
+_APPENDED_SHARE = 0.1  # Each reader adds these codes to its copy of the index, at about a microsecond each.
 
 Blocks = Iterable[tuple[np.ndarray, np.ndarray]]
 """Passage numbers in ascending order, with their vectors in fp16."""
@@ -40,9 +41,27 @@ def create_vector_files(folder: Path, blocks: Blocks, dimension: int, device: De
 
 
 def extend_vector_files(folder: Path, files: VectorFiles, blocks: Blocks, dimension: int) -> VectorFiles:
-    """Add passages to the files of an approximate index, without training it again."""
-    index = files.read_index(folder, dimension, mapped=False)
-    return _write_index(folder, _append_rows(folder, files, blocks, dimension), index)
+    """Add passages to the files of an approximate index, without training it again.
+
+    Their codes are appended to a file of their own. The FAISS index is written again only when those are many.
+    """
+    index, grown = files.read_index(folder, dimension, mapped=True), _append_rows(folder, files, blocks, dimension)
+    if grown.rows > min((1 + _APPENDED_SHARE) * index.ntotal, _RETUNE_GROWTH * files.tuned_rows):
+        return _write_index(folder, grown, files.whole_index(folder, dimension, mapped=False))
+    name, size, total = files.codes or f"{fresh_name('vectors')}.codes", files.codes_size, files.codes_checksum
+    (folder / name).touch()
+    with (folder / name).open("r+b") as file:
+        file.seek(size)
+        for block in _blocks(folder, grown, files.rows, dimension):
+            size, total = size + file.write(codes := index.sa_encode(block).tobytes()), zlib.crc32(codes, total)
+    flush_to_disk(folder / name)
+    return replace(grown, codes=name, codes_size=size, codes_checksum=total)
+
+
+def _blocks(folder: Path, files: VectorFiles, first: int, dimension: int) -> Iterator[np.ndarray]:
+    """Yield the rows from `first` on. Mapping a part at a time keeps the file out of memory."""
+    for start in range(first, files.rows, step := 4 * BLOCK_ROWS):
+        yield widen(map_fp16(folder / files.fp16, min(start + step, files.rows), dimension)[start:])
 
 
 def _append_rows(folder: Path, files: VectorFiles, blocks: Blocks, dimension: int) -> VectorFiles:
@@ -94,14 +113,14 @@ def _share_rows(path: Path, dimension: int, old: np.ndarray, new: np.ndarray) ->
 
 def _write_index(folder: Path, files: VectorFiles, index: Any) -> VectorFiles:
     """Add the appended rows to the FAISS index, write it under a fresh name, and tune it if it has grown much."""
-    faiss, step = load_faiss(), 4 * BLOCK_ROWS
-    for start in range(index.ntotal, files.rows, step):  # Mapping a part at a time keeps the file out of memory.
-        index.add(widen(map_fp16(folder / files.fp16, min(start + step, files.rows), index.d)[start:]))
+    faiss = load_faiss()
+    for block in _blocks(folder, files, index.ntotal, index.d):
+        index.add(block)
     path = folder / f"{fresh_name('vectors')}.faiss"
     with path.open("wb") as file:  # Through Python, since FAISS overlooks a failure to close the file.
         faiss.write_index(index, faiss.PyCallbackIOWriter(file.write))
     flush_to_disk(path)
-    files = replace(files, index=path.name, index_checksum=checksum(path))
+    files = replace(files, index=path.name, index_checksum=checksum(path), codes="", codes_size=0, codes_checksum=0)
     if files.rows > max(EXACT_ROWS, _RETUNE_GROWTH * files.tuned_rows):
         files = replace(files, tuning=tune_ivf(index, folder / files.fp16), tuned_rows=files.rows)
         files = replace(files, recall=_measured_recall(folder, files, index.d))

@@ -1,6 +1,7 @@
 """The cache of words, against the tokenizer that it stands in for."""
 
 import pickle
+import random
 from collections import Counter
 from functools import cache
 
@@ -14,7 +15,9 @@ from transformers import AutoTokenizer
 from semsearch import Index
 from semsearch.choices import SEARCH_MODEL
 from semsearch.encoding import tokens
+from semsearch.encoding.encoder import Encoder
 from semsearch.encoding.models.identity import Model
+from semsearch.encoding.probes import AWKWARD, PROBES
 from semsearch.encoding.tokens import Tokenizer, at_white_space, before_spaces, uncut
 from tests.helpers import HANDBOOK, MINILM, filler, write
 
@@ -100,3 +103,13 @@ def test_a_sync_hands_the_tokenizer_nothing_twice(tiny_model, tmp_path, monkeypa
     with Index.create(tmp_path / "index", tiny_model) as index:
         assert index.sync(write(tmp_path / "docs", texts)).embedded == 50
     assert seen == Counter({"", *(part for text in texts.values() for part in cut(text))})
+
+
+def test_a_few_texts_get_the_whole_vocabularys_ids_without_loading_it():
+    encoder = Encoder()
+    whole = Tokenizer.from_file(encoder.tokenizer._file)
+    rng, letters = random.Random(0), "".join([*PROBES, *AWKWARD, "\U000e0041\U0001fae8ǅ\u0378"])
+    texts = [*PROBES, *AWKWARD, "", *("".join(rng.choices(letters, k=rng.randrange(30))) for _ in range(500))]
+    assert [encoder.tokenizer.ids([text])[0] for text in texts] == whole._plain(texts)
+    assert (encoder.encode(["Wie geht es?"], "query").shape, "backend" in vars(encoder.tokenizer)) == ((1, 384), False)
+    assert encoder.tokenizer.ids(marked := ["a<s>b <mask> c", "＜mask＞"]) == whole._plain(marked)

@@ -134,13 +134,12 @@ def test_two_indexes_with_the_same_ids_are_told_apart(tmp_path, other_tiny_model
         assert client.get("similar", params={"id": "1", "index": tickets}).json()["hits"][0]["text"] == NOTES["owl"]
 
 
-def test_on_dask_a_replica_stands_in_and_a_lost_shard_is_an_error(built, dask, address, tmp_path, monkeypatch):
+def test_on_dask_a_replica_stands_in_and_a_lost_shard_is_an_error(built, dask, address, tmp_path):
     def worker(name):
         return dask(
             "worker", address, "--nthreads", 1, "--no-nanny", "--local-directory", tmp_path, cwd=tmp_path / name
         )
 
-    monkeypatch.setattr("semsearch.dask_client._PATIENCE", 0.2)
     disks, names = {"a": ["s1", "s2"], "b": ["s2", "s3"], "c": ["s3", "s1"]}, ["s1", "s2", "s3"]
     for disk, name in ((disk, name) for disk, own in disks.items() for name in own):
         shutil.copytree(built / name, tmp_path / disk / name)

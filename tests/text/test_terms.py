@@ -1,9 +1,10 @@
 import pytest
 import Stemmer
 
-from semsearch.text.languages import detect_language
+from semsearch.text import languages
 from semsearch.text.stems import _BY_SCRIPT
 from semsearch.text.terms import document_terms, matching_spans, query_words
+from tests.helpers import HANDBOOK
 
 
 def query_terms(text):
@@ -59,9 +60,19 @@ def test_highlights_cover_the_words_as_written():
     ],
 )
 def test_language_guess(text, language):
-    assert detect_language(text) == language
+    assert languages.detect_languages([text]) == [language]
 
 
 def test_every_language_of_snowball_has_a_stemmer():
     ours = {Stemmer.Stemmer(code) and code for codes in _BY_SCRIPT.values() for code in codes if code != "he"}
     assert len(ours) == len({name for name in Stemmer.algorithms() if "porter" not in name})
+
+
+def test_languages_in_a_batch_score_as_py3langid_scores_each():
+    texts = [line.lower() for path in sorted(HANDBOOK.glob("*/*")) for line in path.read_text().split("\n") if line]
+    detector = languages._detector("latin")
+    for text, scores in zip(texts, detector.likelihoods(texts), strict=True):
+        expected = dict(languages._langid().rank(text))
+        for code in ("en", "de", "es") if scores.any() else ():
+            assert scores[detector.languages.index(code)] == pytest.approx(expected[code], abs=0.01)
+    assert languages.detect_languages(texts) == [languages.detect_languages([text])[0] for text in texts]

@@ -127,6 +127,22 @@ def test_one_document_rebuilds_nothing_and_many_only_extend_the_files(index):
     assert recall(index, range(40, len(VECTORS))) >= 0.98
 
 
+def test_a_few_more_only_append_their_codes(index, monkeypatch):
+    monkeypatch.setattr("semsearch.index.derived.vectors._MOST_RECENT", 10)
+    before = files(index)
+    for start in (SIZE, SIZE + 50):
+        index.add(documents(start, start + 50), VECTORS[start : start + 50])
+        with (codes := index.path / files(index)[".codes"]).open("ab") as file:
+            file.write(b"what a killed writer left")
+    assert files(index) == before | {".codes": codes.name}
+    for is_damaged in (False, True):
+        with Index.open(index.path) as other:
+            found = other.search_many(vectors=VECTORS[SIZE : SIZE + 100], k=1)
+            assert [hit.id for [hit] in found] == [str(n) for n in range(SIZE, SIZE + 100)]
+            assert (recall(other, range(SIZE + 100)) >= 0.98, codes.exists()) == (True, not is_damaged)
+        is_damaged or codes.write_bytes(codes.read_bytes()[::-1])
+
+
 def test_it_is_exact_again_once_most_are_deleted(index):
     index.remove([str(n) for n in range(1500, SIZE)])
     assert not index.info().approximate

@@ -16,6 +16,7 @@ from platformdirs import user_cache_path
 
 from semsearch.choices import Role
 from semsearch.encoding.models.identity import Model
+from semsearch.encoding.pieces import open_tokenizer, write_pieces
 from semsearch.encoding.tokens import Tokenizer
 from semsearch.errors import SemsearchError
 from semsearch.files import flush_to_disk
@@ -59,11 +60,12 @@ class CachedModel:
         return self.folder / f"{precision}.onnx"
 
     def tokenizer(self) -> Tokenizer:
-        return Tokenizer.from_file(self.folder / "tokenizer.json")
+        return open_tokenizer(self.folder / "tokenizer.json")
 
 
 def write_facts(target: Path, facts: dict[str, Any], tokenizer: Tokenizer, precisions: Sequence[str] = ()) -> None:
     tokenizer.backend.save(str(target / "tokenizer.json"), pretty=False)
+    write_pieces(target / "tokenizer.json")
     (target / "prepared.json").write_text(json.dumps(facts | {"precisions": precisions}), encoding="utf-8")
 
 

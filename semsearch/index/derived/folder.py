@@ -36,7 +36,7 @@ def tidy(folder: Path, state: State) -> None:
     """Delete the files that the state no longer names. One that is in use is left for the next writer."""
     named = [state.keyword_folder, state.model_folder]
     if files := state.vector_files:
-        named += [files.index, files.fp16, files.table]
+        named += [files.index, files.fp16, files.table, files.codes]
     for path in folder.iterdir():
         if DERIVED_FILE.fullmatch(path.name) and path.name not in named:
             with suppress(OSError):

@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from itertools import islice
 from operator import itemgetter
 from pathlib import Path
@@ -18,6 +19,7 @@ from semsearch.index.store import Connection, FilterMask, State
 from semsearch.text import OTHER_LANGUAGES, KeywordFields
 
 _FIELDS = "terms", "labels", "symbols"
+_REMEMBERED_TERMS = 20_000
 _K1, _B = 1.2, 0.75  # As in tantivy.
 
 
@@ -30,6 +32,8 @@ class KeywordView:
         self._searcher, self._held = index.searcher(), held
         self._lingering = frozenset(state.lingering)
         self._unfiled = _Unfiled(unfiled_keywords(db, state), state.keyword_totals)
+        self._filed = lru_cache(_REMEMBERED_TERMS)(self._searcher.doc_freq)
+        self._has_labels = state.keyword_totals[2] > 0 or not state.keyword_totals[0]
         self._languages = tuple(code for code in OTHER_LANGUAGES if self._count(("symbols", code)))
 
     def statistics(self, text: str) -> TermStatistics:
@@ -49,16 +53,20 @@ class KeywordView:
 
     def holders(self, words: Sequence[Sequence[str]], count: int, allowed: FilterMask | None = None) -> list[int]:
         """Return up to `count` passages that have every word, each in any one of its terms."""
+        words = [[term for term in terms if self._count(("terms", term))] for terms in words]
+        if not all(words):
+            return []
         each = [(Occur.Must, _any(_term(("terms", term)) for term in terms)) for terms in words]
         unfiled = (number for number in self._unfiled.holders(words) if _passes(number, allowed))
         return [*dict.fromkeys([*self._run(Query.boolean_query(each), count, allowed), *unfiled])][:count]
 
     def _count(self, term: Term) -> int:
-        return self._searcher.doc_freq(*term) + len(self._unfiled.postings.get(term, ()))
+        filed = self._filed(*term) if self._has_labels or term[0] != "labels" else 0
+        return filed + len(self._unfiled.postings.get(term, ()))
 
     def _any_term(self, weights: Weights) -> Query:
         """tantivy multiplies each term by its rarity in these files alone, so that is divided out."""
-        counts = ((term, self._searcher.doc_freq(*term)) for term in weights)
+        counts = ((term, self._filed(*term)) for term in weights)
         return _any(_term(term, weights[term] / rarity(count, self._held)) for term, count in counts if count)
 
     def _run(self, query: Query, count: int, allowed: FilterMask | None = None) -> dict[int, float]:

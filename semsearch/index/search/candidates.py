@@ -9,14 +9,13 @@ from itertools import islice
 import numpy as np
 
 from semsearch.index.derived.bm25 import KeywordQuery
-from semsearch.index.search.corpus import RARE, Corpus
+from semsearch.index.search.corpus import EQUAL_SCORES, RARE, Corpus
 from semsearch.index.search.hits import Limits
 from semsearch.text import codes
 from semsearch.vectors import exact_cosines
 
 HYBRID_DEPTH = 100
 """How many passages each side of a hybrid search contributes, at the least."""
-EQUAL_SCORES = 1e-6
 
 
 @dataclass(frozen=True, slots=True)

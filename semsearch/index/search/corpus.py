@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from functools import partial
 from operator import itemgetter
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from semsearch.text import codes
 from semsearch.vectors import widen
 
 T = TypeVar("T")
+EQUAL_SCORES = 1e-6
 RARE = 3
 """A code in no more passages than this is taken to name them."""
 
@@ -113,10 +114,10 @@ class FetchedCorpus:
     """All that some queries can ask of one snapshot at one depth, read ahead so that it travels in one message."""
 
     def __init__(self, corpus: Corpus, queries: Queries, depth: int) -> None:
-        dense: list[list[int]] = [[] for _ in queries.texts]
-        if queries.ranking is not None:
-            self._nearest = corpus.nearest(queries.ranking, depth)
-            dense = self._nearest[0].tolist()
+        self._nearest = (
+            (np.empty(0), np.empty(0)) if queries.ranking is None else corpus.nearest(queries.ranking, depth)
+        )
+        dense: Any = self._nearest[0].tolist()
         self._best = {query.text: corpus.best(query, depth) for query in queries.keywords}
         found = corpus.passages(sorted({number for own in (*dense, *self._best.values()) for number in own}))
         self._passages = {own.number: tuple(own if own.text else own._replace(text=corpus.text(own))) for own in found}
@@ -125,10 +126,26 @@ class FetchedCorpus:
             self._fp16 = corpus.vectors(list(self._places)).astype(np.float16)
         if queries.ranking is not None and queries.keywords:
             self._languages = corpus.languages(list(self._places))
-            sides = zip(queries.keywords, dense, strict=True)
-            self._scores = {query.text: self._best[query.text] | corpus.scores(query, own) for query, own in sides}
+            self._scores = dict(self._best)
+            for query, own in zip(queries.keywords, dense, strict=True):
+                best = list(self._best[query.text].values())
+                if queries.model or (len(best) == depth and best[0] - best[-1] <= EQUAL_SCORES):  # Else none is asked.
+                    self._scores[query.text] = self._best[query.text] | corpus.scores(query, own)
             self._has_all = {query.text: corpus.has_all_words(query) for query in queries.keywords}
             self._holders = {code: corpus.code_holders(code) for text in queries.texts for code in codes(text)}
+
+    @staticmethod
+    def hold_the_best(parts: Sequence["FetchedCorpus"], fetched: int, wanted: int) -> bool:
+        """Whether parts of one depth have between them the `wanted` best passages on each side of each query."""
+        for lists in zip(*(part._rankings for part in parts), strict=True):
+            floor = max((own[-1] for own in lists if len(own) == fetched), default=None)
+            if floor is not None and sum(score >= floor for own in lists for score in own) < wanted:
+                return False
+        return True
+
+    @property
+    def _rankings(self) -> list[list[float]]:
+        return [*self._nearest[1].tolist(), *(list(own.values()) for own in self._best.values())]
 
     def nearest(self, vectors: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
         return self._nearest

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from semsearch.encoding import Background
-from semsearch.index.search.candidates import EQUAL_SCORES, HYBRID_DEPTH, Pool, SideScores
+from semsearch.index.search.candidates import HYBRID_DEPTH, Pool, SideScores
+from semsearch.index.search.corpus import EQUAL_SCORES
 from semsearch.index.search.hits import SCORE_DIGITS
 from semsearch.text import query_words
 from semsearch.vectors import unit_rows

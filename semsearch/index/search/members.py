@@ -23,7 +23,7 @@ class Hold(NamedTuple):
 
     states: Sequence[State]
     surveys: Callable[[], Sequence[Survey]]
-    """Remote indexes work on theirs while the query is embedded, and give none for a dense search."""
+    """Remote indexes give none for a dense search, which spares it a round."""
     corpus: Callable[[Queries, int], Corpus]
     """Returns a corpus that can answer some queries to some depth."""
     batch: int

@@ -1,30 +1,33 @@
 """Reach indexes that stay open on the Dask workers whose disks they lie on.
 
-A search takes two rounds of tasks: one for the term statistics, while its query is embedded, and one for the
+A search takes two rounds: one for the term statistics, while its query is embedded, and one for the
 candidates. A dense search takes only the second.
 """
 
+import asyncio
+import math
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from semsearch.dask_client import DaskCluster
+from semsearch.dask_client import PATIENCE, DaskCluster, worker_address
 from semsearch.devices import Hardware
 from semsearch.encoding import Background
 from semsearch.errors import ClusterError
 from semsearch.index.derived.folder import is_index
 from semsearch.index.models import ModelLoader
-from semsearch.index.search.corpus import Corpus, PooledCorpus, Queries
+from semsearch.index.search.corpus import Corpus, FetchedCorpus, PooledCorpus, Queries
 from semsearch.index.search.members import Hold
 from semsearch.index.search.reader import Reader, Scope
 from semsearch.index.store import Database, State
 
 T = TypeVar("T")
-_CANDIDATES_AT_ONCE = 5000  # Each travels with its text and vector.
+_CANDIDATES_AT_ONCE = 2000  # Each travels with its text and vector.
 
 _readers: dict[tuple[Path, Hardware, bool], Reader] = {}
 _opening = threading.Lock()
@@ -41,6 +44,7 @@ class _StaleModelError(Exception):
 class RemoteMembers:
     def __init__(self, paths: list[str], scheduler: str, models: ModelLoader) -> None:
         self.paths, self.models, self._cluster = paths, models, DaskCluster(scheduler)
+        self._loading, self._workers = (models.hardware, models.trust_remote_code), dict[str, str]()
         try:
             self._holders = self._located()
             self._states = self.each(Reader.state)
@@ -51,29 +55,39 @@ class RemoteMembers:
     def states(self) -> Sequence[State]:
         return self._states
 
-    def each(self, method: Callable[..., T], *arguments: Any) -> list[T]:
-        return self._begin(method, *arguments)()
+    def each(self, method: Callable[..., T], *arguments: Any, count: int | None = None) -> list[T]:
+        work, count = partial(_applied, method, arguments), count or len(self.paths)
+        with suppress(Exception):  # Whatever went wrong, Dask's tasks will either get round it or report it.
+            return self._directly(work, count)
+        return self._as_tasks(work, count)
 
     def embed(self, state: State, texts: Sequence[str]) -> tuple[np.ndarray, Background | None]:
         """A model from a folder lies inside the indexes, so it runs beside the first of them."""
         if state.model_folder:
-            return self._begin(Reader.embed, state, texts, count=1)()[0]
+            return self.each(Reader.embed, state, texts, count=1)[0]
         encoder = self.models.encoder(state)
         return encoder.encode(texts, "query"), encoder.background
 
     def read(self, work: Callable[[Hold], T], scope: Scope, texts: Sequence[str]) -> T:
         states = self._states
 
-        def corpus(queries: Queries, depth: int) -> Corpus:
-            found = self.each(
-                Reader.fetch, scope, queries._replace(vectors=None, model=None), depth, states[0].vector_space
-            )
+        def fetched(queries: Queries, depth: int) -> list[FetchedCorpus]:
+            found = self.each(Reader.fetch, scope, queries, depth, states[0].vector_space)
             self._states = [state for state, _ in found]
             if len(parts := [own for _, own in found if own]) < len(found):
                 raise _StaleModelError
-            return PooledCorpus.of(parts)
+            return parts
 
-        surveys = self._begin(Reader.survey, scope, texts) if scope.keywords else list
+        def corpus(queries: Queries, depth: int) -> Corpus:
+            """Shards hold like shares of the best passages, so each is first asked for little more than its share."""
+            share = depth / len(states)
+            if all(state.shard for state in states) and (likely := math.ceil(share + 3 * math.sqrt(share))) < depth:
+                parts = fetched(queries, likely)
+                if FetchedCorpus.hold_the_best(parts, likely, depth):
+                    return PooledCorpus.of(parts)
+            return PooledCorpus.of(fetched(queries, depth))
+
+        surveys = partial(self.each, Reader.survey, scope, texts) if scope.keywords else list
         try:
             return work(Hold(states, surveys, corpus, _CANDIDATES_AT_ONCE))
         except _StaleModelError:
@@ -82,21 +96,26 @@ class RemoteMembers:
     def close(self) -> None:
         self._cluster.close()
 
-    def _begin(self, method: Callable[..., T], *arguments: Any, count: int | None = None) -> Callable[[], list[T]]:
-        """Give each index a task that any of its holders may run. Return a function that waits for the results."""
-        holders, loading = self._holders, (self.models.hardware, self.models.trust_remote_code)
+    def _as_tasks(self, work: Callable[[Reader], T], count: int) -> list[T]:
+        """Give each index a task that any of its holders may run, and note which did."""
+        holders = self._holders
         futures = [
-            self._cluster.submit(_call, path, loading, partial(_applied, method, arguments), workers=own)
+            self._cluster.submit(_task, path, self._loading, work, workers=own)
             for path, own in zip(self.paths[:count], holders, strict=False)
         ]
+        try:
+            answers = [self._cluster.result(own, partial(self._check, at, holders)) for at, own in enumerate(futures)]
+        except _MovedError:
+            return self._as_tasks(work, count)
+        self._workers = self._workers | {path: worker for path, (worker, _) in zip(self.paths, answers, strict=False)}
+        return [answer for _, answer in answers]
 
-        def results() -> list[T]:
-            try:
-                return [self._cluster.result(own, partial(self._check, at, holders)) for at, own in enumerate(futures)]
-            except _MovedError:
-                return self._begin(method, *arguments, count=count)()
-
-        return results
+    def _directly(self, work: Callable[[Reader], T], count: int) -> list[T]:
+        """Ask the workers that answered last. That takes a tenth of the time that scheduling tasks does."""
+        chosen = {path: self._workers[path] for path in self.paths[:count]}
+        options = {"workers": list({*chosen.values()}), "callback_timeout": PATIENCE}
+        answers = self._cluster.client.run(_serve, chosen, self._loading, work, **options)
+        return [answers[worker][path] for path, worker in chosen.items()]
 
     def _check(self, place: int, holders: list[list[str]]) -> None:
         """A worker that was started again has a new address."""
@@ -122,6 +141,18 @@ def _held(paths: list[str]) -> list[str]:
 
 def _applied(method: Callable[..., T], arguments: Sequence[Any], reader: Reader) -> T:
     return method(reader, *arguments)
+
+
+def _task(path: str, loading: tuple[Hardware, bool], work: Callable[[Reader], T]) -> tuple[str, T]:
+    return worker_address(), _call(path, loading, work)
+
+
+async def _serve(
+    chosen: dict[str, str], loading: tuple[Hardware, bool], work: Callable[[Reader], T], dask_worker: Any
+) -> dict[str, T]:
+    own = [path for path, worker in chosen.items() if worker == dask_worker.address]
+    answers = await asyncio.to_thread(lambda: [_call(path, loading, work) for path in own])
+    return dict(zip(own, answers, strict=True))
 
 
 def _call(path: str, loading: tuple[Hardware, bool], work: Callable[[Reader], T]) -> T:

@@ -1,8 +1,9 @@
 """Answer a batch of queries from one index or several. One query is a batch of one."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from semsearch.choices import RERANK_MODEL, Mode
@@ -17,6 +18,7 @@ from semsearch.index.search.reader import Reader, Scope, Survey
 from semsearch.index.search.request import Selection, clean_queries, usable_mode
 from semsearch.index.store import State, StoredPassage
 from semsearch.index.write.rows import outside_vectors
+from semsearch.processes import side_by_side
 
 
 def find_hits(
@@ -34,13 +36,13 @@ def find_hits(
         rows, model = None if vectors is None else outside_vectors(hold.states[0], vectors), None
         if rows is not None and len(rows) != len(asked):
             raise SemsearchError(f"There are {len(asked):,} queries and {len(rows):,} vectors.")
-        if not scope.vectors:
-            rows = None
-        elif rows is None:
-            rows, model = members.embed(hold.states[0], asked)
+        if rows is None and scope.vectors:
+            jobs: list[Callable[[], Any]] = [partial(members.embed, hold.states[0], asked), hold.surveys]
+            (rows, model), surveys = side_by_side(jobs)
+        else:
+            rows, surveys = rows if scope.vectors else None, hold.surveys()
         is_corrected = scope.keywords and selection.min_similarity is None
         ranking = without_shortness(asked, rows, model) if rows is not None and model and is_corrected else rows
-        surveys = hold.surveys()
         statistics = map(TermStatistics.pooled, zip(*(survey.statistics for survey in surveys), strict=True))
         queries = Queries(asked, rows, ranking, list(map(KeywordQuery.of, asked, statistics)), model)
         limits = _limits(selection, [survey.state for survey in surveys] or hold.states)

@@ -10,8 +10,9 @@ from semsearch.index.store.database import APPLICATION_ID, Connection
 from semsearch.index.store.documents import read_passage_texts
 from semsearch.index.store.fields import create_fields, insert_fields, stored_owners
 from semsearch.index.store.state import State
+from semsearch.sequences import in_groups
 from semsearch.sources import INDEX_FILE
-from semsearch.text import detect_language
+from semsearch.text import detect_languages
 
 
 def create_database(folder: Path, state: State) -> None:
@@ -84,6 +85,10 @@ def format_2(db: Any) -> None:
     create_fields(db.conn)
     insert_fields(db.conn, stored_owners(db.conn))
     db.create_table("unsettled", {"source": str, "documents": int}, pk="source")
-    languages = [(detect_language(text), number) for number, (text, *_) in read_passage_texts(db.conn)]
+    languages = [
+        pair
+        for some in in_groups(read_passage_texts(db.conn), lambda _: 1, 1000)
+        for pair in zip(detect_languages([text for _, (text, *_) in some]), (number for number, _ in some), strict=True)
+    ]
     db.conn.executemany("UPDATE passages SET language = ? WHERE number = ?", languages)
     db.execute("PRAGMA user_version = 2")

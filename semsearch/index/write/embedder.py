@@ -2,7 +2,7 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,8 +19,9 @@ from semsearch.sequences import in_groups
 from semsearch.text import (
     CHARACTERS_PER_TOKEN,
     KeywordFields,
+    Passage,
     chunk,
-    detect_language,
+    detect_languages,
     keyword_fields,
     minhash,
     paragraphs,
@@ -69,18 +70,29 @@ class Analyser:
             for text, keywords, labels, is_file, *landmarks in filter(None, arguments)
         ]
         ids = _Ids(self.tokenizer, [extract.text for extract, _ in documents], self.room) if self.tokenizer else None
-        found = (self._analysis(extract, is_file, ids) for extract, is_file in documents)
+        cuts = [chunk(extract, ids.count, self.room) if ids else [whole_passage(extract)] for extract, _ in documents]
+        texts = [
+            own.text[p.start : p.end] for (own, _), passages in zip(documents, cuts, strict=True) for p in passages
+        ]
+        languages = iter(detect_languages(texts))
+        found = (self._analysis(*own, passages, languages, ids) for own, passages in zip(documents, cuts, strict=True))
         return [next(found) if argument else None for argument in arguments]
 
-    def _analysis(self, extract: Extract, is_whole_file: bool, ids: "_Ids | None") -> Analysis:
-        text, passages = extract.text, chunk(extract, ids.count, self.room) if ids else [whole_passage(extract)]
-        places, inputs, terms = [], [], list[KeywordFields]()
+    def _analysis(
+        self,
+        extract: Extract,
+        is_whole_file: bool,
+        passages: list[Passage],
+        languages: Iterator[str | None],
+        ids: "_Ids | None",
+    ) -> Analysis:
+        text, places, inputs, terms = extract.text, [], [], list[KeywordFields]()
         at = byte_end = 0
         for passage in passages:
             own = text[passage.start : passage.end]
             byte_start = byte_end + len(text[at : passage.start].encode())
             at, byte_end = passage.end, byte_start + len(own.encode())
-            places.append((byte_start, byte_end, language := detect_language(own)))
+            places.append((byte_start, byte_end, language := next(languages)))
             inputs.append(passage.context + own)
             terms.append(keyword_fields(inputs[-1], language, "" if terms else extract.keywords, extract.labels))
         keys = [store.digest((self.fingerprint + each).encode()) for each in inputs] if ids else []

@@ -285,8 +285,6 @@ class Writer:
             texts = (put.entry.extract.text for put in puts)
             return _Batch(changes, puts, analyses, self.embedder.start([*zip(texts, analyses, strict=True)]))
         vectors = np.array([put.vector for put in puts], dtype="<f2")
-        for analysis, vector in zip(analyses, vectors, strict=True):
-            analysis.keys.append(store.digest(vector.tobytes()))
         return _Batch(changes, puts, analyses, vectors=vectors)
 
     def _commit(self, batch: _Batch, advance: Callable[[float], object]) -> None:
@@ -323,6 +321,8 @@ class Writer:
             passages = chain(unfiled_keywords(self.db, self.state), enumerate(keywords, first))
             file_keywords(self._keywords, passages, self.state)
         if batch.vectors is not None:
+            for number, analysis in enumerate(batch.analyses, first):  # In order, keys dirty few of SQLite's pages.
+                analysis.keys.append(number.to_bytes(8))
             store.insert_vectors(self.db, [each.keys[0] for each in batch.analyses], batch.vectors, are_spare=False)
         self._count_passages(store.insert_documents(self.db, [put.entry for put in batch.puts], batch.analyses, first))
         if not waits:
