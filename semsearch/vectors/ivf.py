@@ -38,7 +38,7 @@ _GAP_SLACK, _OUTLIER_SLACK = 1.2, 0.9  # Real queries vary more than the tuning 
 _FEWEST_RESCORED, _FEWEST_CANDIDATES, _MOST_CANDIDATES = 64, 256, 2000
 _CROWDED_CANDIDATES = 4096
 _TUNED_DEPTH = 100  # A search for more hits than this probes and rescores proportionally more.
-_QUERY_LENGTH = 2  # Distance from a query of any length ranks as the cosine does. Code errors matter least at this one.
+QUERY_LENGTH = 2  # Distance from a query of any length ranks as the cosine does. Code errors matter least at this one.
 _BYTES_A_THREAD = 6_000_000  # One core scans this in a millisecond, which is worth starting a thread for.
 
 
@@ -109,7 +109,7 @@ def tune_ivf(index: Any, path: Path) -> Tuning:
     queries, scores, lists, closeness = (each[:_QUERIES] for each in (queries, scores, lists, closeness))
     nprobe = needed_nprobe(closeness, np.arange(_QUERIES).repeat(K), lists.ravel())
     options = load_faiss().SearchParametersIVF(nprobe=nprobe)
-    distances, found = index.search(_QUERY_LENGTH * queries, _MOST_CANDIDATES, params=options)
+    distances, found = index.search(QUERY_LENGTH * queries, _MOST_CANDIDATES, params=options)
     ranks = [  # Where the true neighbours stand among each query's candidates.
         np.flatnonzero(exact_cosines(widen(fp16[own[own >= 0]]), query) >= best.min() - TIE)[:K]
         for own, query, best in zip(found, queries, scores, strict=True)
@@ -191,7 +191,7 @@ class IvfSearcher:
         self, queries: np.ndarray, count: int, lists: np.ndarray, subset: RowSubset | None
     ) -> tuple[np.ndarray, np.ndarray]:
         """Return the code distances and rows of each query's best, closest first. A long scan uses several cores."""
-        faiss, scaled = load_faiss(), (_QUERY_LENGTH * queries).astype(np.float32)
+        faiss, scaled = load_faiss(), (QUERY_LENGTH * queries).astype(np.float32)
         size = self._index.ntotal * self._index.code_size * lists.shape[1] / self._index.nlist
         parts = max(1, min(CORES // len(queries), 8, lists.shape[1], int(size / _BYTES_A_THREAD)))
         distances, rows = (np.empty((parts, len(queries), count), kind) for kind in (np.float32, np.int64))

@@ -82,5 +82,9 @@ def documents_with_vectors(db: Connection, dimension: int) -> tuple[list[Documen
     sums = np.zeros((len(rows), dimension), dtype=np.float32)
     for numbers, vectors in read_vectors(db, 0):
         owners, lengths = zip(*passages.fetchmany(len(numbers)), strict=True)
-        np.add.at(sums, [places[owner] for owner in owners], vectors * np.maximum(lengths, 1)[:, None])
+        starts = np.flatnonzero(np.diff(owners, prepend=-1))  # A document's passages have consecutive numbers.
+        weighted = widen(vectors) * np.maximum(lengths, 1, dtype=np.float32)[:, None]
+        sums[[places[owners[at]] for at in starts]] += (
+            weighted if len(starts) == len(owners) else np.add.reduceat(weighted, starts)
+        )
     return [Document(id, text, json.loads(metadata)) for _, id, text, metadata in rows], unit_rows(sums)
