@@ -10,7 +10,6 @@ from benchmarks.common import Setup, print_header, print_row, run
 from benchmarks.corpora import beir_index, judged_questions, ndcgs
 from semsearch import evaluate, train
 
-STS_LANGUAGES = ["de", "es", "fr", "it", "nl", "pl", "pt", "ru", "zh"]
 PERSIAN = ["tatoeba-manythings", "parsinlu-qqp-dev", "parsinlu-mizan-dev", "ntrex", "tico19"]
 
 
@@ -40,40 +39,6 @@ def scifact(setup: Setup) -> None:
         print_row(f"SciFact, {mode} nDCG@10", *both)
 
 
-def sts(setup: Setup) -> None:
-    folders = [setup.data / "stsb" / language for language in STS_LANGUAGES]
-    compare(
-        "STS in nine languages, mean Spearman",
-        "spearman",
-        setup.sentence_model,
-        trained(setup, "sts", *folders, epochs=0.333),
-        *folders,
-    )
-
-
-def persian(setup: Setup) -> None:
-    model = trained(setup, "persian", *(setup.data / "parallel-en-fa" / f"{name}.tsv" for name in PERSIAN))
-    test = setup.data / "tatoeba" / "eng-pes.tsv"
-    compare(
-        "Tatoeba, Persian to English, accuracy",
-        "accuracy",
-        setup.search_model,
-        model,
-        test,
-        anchor="pes",
-        positive="eng",
-    )
-    compare("Tatoeba, English to Persian, accuracy", "accuracy", setup.search_model, model, test)
-
-
-def triplets(setup: Setup) -> None:
-    folder = setup.data / "triplets"
-    model = trained(setup, "triplets", folder / "paws", folder / "snli-cad")
-    for name in ("paws/test", "snli-cad/test", "semantoneg/test-negation", "semantoneg/test-antonym"):
-        compare(f"{name}, accuracy", "accuracy", setup.search_model, model, folder / f"{name}.csv")
-    compare("English STS, Spearman", "spearman", setup.search_model, model, setup.data / "stsb" / "en")
-
-
 def batches(setup: Setup) -> None:
     """On a GPU: the CPU's batch and precision, and then the GPU's defaults, for three epochs each."""
     persian = [setup.data / "parallel-en-fa" / f"{name}.tsv" for name in PERSIAN]
@@ -97,4 +62,4 @@ def batches(setup: Setup) -> None:
 
 if __name__ == "__main__":
     print_header("", "before", "after")
-    run(__doc__, scifact, sts, persian, triplets, optional=[batches])
+    run(__doc__, scifact, optional=[batches])

@@ -22,8 +22,11 @@ _DIGIT = regex.compile(r"(?![0-9])\p{Nd}")
 
 def fold(word: str) -> str:
     """Return a word without what people vary when they type it: case, accents, letter forms and digit forms."""
-    if word.isascii():
-        return word.lower()
+    return word.lower() if word.isascii() else _folded(word)
+
+
+@lru_cache(maxsize=256)  # A word's stems are mostly the same in all languages.
+def _folded(word: str) -> str:
     bare = _OPTIONAL_MARKS.sub("", unicodedata.normalize("NFD", word.casefold()))
     return ascii_digits(unicodedata.normalize("NFC", bare).translate(_SIMILAR_LETTERS))
 

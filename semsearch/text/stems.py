@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Iterable
 
 import Stemmer
 
@@ -28,23 +29,28 @@ _ARABIC_ARTICLE = re.compile("^(?:[وبفك]?ال|لل)(?=...)")
 _stemmers = threading.local()  # A stemmer cannot be shared between threads.
 
 
-def stems(word: str, language: str | None) -> list[str]:
-    """Return a word's stem, and where that differs, its stem without accents, as people often type it."""
-    if not (languages := _BY_SCRIPT.get(script_of(word[0]))):
+def stems(word: str, languages: Iterable[str | None]) -> list[str]:
+    """Return a word's stem in each language, and also its stem without accents, as people often type it."""
+    if not (own := _BY_SCRIPT.get(script_of(word[0]))):
         return [fold(word)]
-    language = language if language in languages else languages[0]
+    forms, found = list(dict.fromkeys([word.replace("İ", "i").lower(), fold(word)])), list[str]()
+    for language in dict.fromkeys(each if each in own else own[0] for each in languages):
+        mark = "" if language == own[0] else f"{language}:"
+        found += (mark + fold(stem) for stem in _stems_in(language, forms) if stem)
+    return list(dict.fromkeys(found))
+
+
+def _stems_in(language: str, forms: list[str]) -> list[str]:
+    """The last of the `forms` is the folded one."""
     if language == "he":  # Snowball has no Hebrew. Prepositions and the article are written as part of a word.
-        bare = fold(word)
-        prefix = _HEBREW_PREFIXES.match(bare)
+        prefix = _HEBREW_PREFIXES.match(bare := forms[-1])
         return [bare[cut:] for cut in range(1 + (prefix.end() if prefix else 0)) if not cut or len(bare) - cut > 2]
-    forms = [word.replace("İ", "i").lower(), fold(word)]
     if language == "ar":
-        forms = [_ARABIC_ARTICLE.sub("", forms[1].translate(_ARABIC_LETTERS))]
-    if language not in vars(_stemmers):
-        vars(_stemmers)[language] = Stemmer.Stemmer(language, 0)
-    found = vars(_stemmers)[language].stemWords(forms)
+        forms = [_ARABIC_ARTICLE.sub("", forms[-1].translate(_ARABIC_LETTERS))]
+    if (stemmer := vars(_stemmers).get(language)) is None:
+        stemmer = vars(_stemmers)[language] = Stemmer.Stemmer(language, 0)
+    found: list[str] = stemmer.stemWords(forms)
     if language == "ru":  # Snowball takes the end of a bare stem for an ending: систем gives сист, but система систем.
-        while len(found[-1]) > 4 and (shorter := vars(_stemmers)[language].stemWord(found[-1])) != found[-1]:
+        while len(found[-1]) > 4 and (shorter := stemmer.stemWord(found[-1])) != found[-1]:
             found = [shorter]
-    mark = "" if language == languages[0] else f"{language}:"
-    return list(dict.fromkeys(mark + fold(stem) for stem in found if stem))
+    return found

@@ -115,14 +115,9 @@ def query_words(text: str, languages: tuple[str, ...] = ()) -> list[QueryWord]:
     for token in [token for token in tokens if token not in stop_words or _shouts(token, text)] or tokens:
         for place, word in enumerate(_words(token, for_query=True)):
             is_joined_prose = not place and "-" in token and word.isalpha()
-            if terms := {term for language in (None, *languages) for term in _query_terms(word, language)}:
+            if terms := _word_terms(word, None, *languages):
                 found.append(QueryWord(sorted(terms), _JOINED_WEIGHT if is_joined_prose else 1))
     return found
-
-
-@lru_cache(maxsize=20_000)  # Each index that is searched has other languages.
-def _query_terms(word: str, language: str | None) -> list[str]:
-    return _word_terms(word, language)
 
 
 def codes(text: str) -> list[str]:
@@ -195,7 +190,7 @@ def _words(token: str, for_query: bool = False) -> list[str]:
     return parts if parts == [token] else [_JOINER.sub("", token[:500]) or token, *parts]
 
 
-def _word_terms(word: str, language: str | None) -> list[str]:
+def _word_terms(word: str, *languages: str | None) -> list[str]:
     if _IS_PAIRED(word):
         return [word]
-    return stems(word, language) if _IS_WORD(word) else list(filter(None, [fold(word)[:_LONGEST_TERM]]))
+    return stems(word, languages) if _IS_WORD(word) else list(filter(None, [fold(word)[:_LONGEST_TERM]]))

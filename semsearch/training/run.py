@@ -30,6 +30,7 @@ from semsearch.training.settings import Settings
 log = logging.getLogger(__name__)
 
 _ROUNDING = 1e-4
+_ROWS_FOR_BF16 = 1000  # With fewer, the time hardly matters.
 
 
 class Run:
@@ -40,7 +41,9 @@ class Run:
     ) -> None:
         self._sets, self._judges, self._folders = sets, judges, folders
         self._losses = choose_losses(sets, settings)
-        self._settings = settings
+        self._asked_precision = settings.precision
+        is_long = sum(len(data.rows) for data in sets) >= _ROWS_FOR_BF16
+        self._settings = settings = defaults.with_cpu_precision(settings, device) if is_long else settings
         self._args = loop.arguments(settings, device, folders.work)
         self._precision = "bf16" if self._args.bf16 else "fp16" if self._args.fp16 else "fp32"
         self._is_first = self._args.process_index == 0
@@ -149,7 +152,8 @@ class Run:
         return {name: value for name, value in facts.items() if value not in (None, "auto")}
 
     def _signature(self, base: Model) -> str:
-        settings = [float(value) if isinstance(value, int) else value for value in astuple(self._settings)]
+        asked = astuple(replace(self._settings, precision=self._asked_precision))
+        settings = [float(value) if isinstance(value, int) else value for value in asked]
         digest = hashlib.sha256(repr((base.fingerprint, settings, self._args.world_size)).encode())
         for row in (row for data in (*self._sets, *self._judges) for row in data.rows):
             digest.update(repr(row).encode())

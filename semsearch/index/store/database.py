@@ -22,6 +22,7 @@ Connection = sqlite3.Connection
 """Code outside this folder passes a connection around, and never runs SQL on it."""
 DISK_ERRORS = (OSError, sqlite3.OperationalError)
 APPLICATION_ID = int.from_bytes(b"sems")
+_USUAL_CACHE = "PRAGMA cache_size = -16000"  # A hybrid search looks up 200 passages, each on a page of its own.
 _BUSY_SECONDS = 60
 _LOANS = 500  # Until it is closed, a connection keeps a reference for every blob that it has opened.
 _QUICKLY_VERIFIED = 30_000_000
@@ -185,7 +186,7 @@ def large_cache(db: Connection) -> Iterator[None]:
     try:
         yield
     finally:
-        db.execute("PRAGMA cache_size = -2000")
+        db.execute(_USUAL_CACHE)
 
 
 def give_back_space(db: Connection) -> None:
@@ -228,7 +229,9 @@ def _open(path: Path, how: str) -> Connection:
     address = f"{_uri(path)}?{how}"
     db = sqlite3.connect(address, uri=True, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     try:
-        db.executescript("PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; PRAGMA schema_version")
+        db.executescript(
+            f"PRAGMA synchronous = FULL; PRAGMA secure_delete = FAST; {_USUAL_CACHE}; PRAGMA schema_version"
+        )
     except sqlite3.Error:
         db.close()
         raise

@@ -43,7 +43,7 @@ def train_adapted(
     """Train and judge within the minutes, and save a better model in `folder`. `weight` is the base's for keywords."""
     on_cpu = Hardware(device).device_for(bulk=True) == "cpu"
     budget, started = 60 * (minutes or (_CPU_MINUTES if on_cpu else _GPU_MINUTES)), time.monotonic()
-    settings = replace(_SETTINGS, precision="bf16") if on_cpu and defaults.cpu_has_fast_bf16() else _SETTINGS
+    settings = defaults.with_cpu_precision(_SETTINGS, device)
     args = loop.arguments(settings, device, folder.parent)
     model = load_encoder(base.name, base.files(), trusted).to(args.device)
     learner = Learner(base.name, model, "bf16" if args.bf16 else "fp16" if args.fp16 else "fp32")

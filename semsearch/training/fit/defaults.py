@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from semsearch.choices import Device
+from semsearch.devices import Hardware
 from semsearch.encoding import ID_BYTES
 from semsearch.sources import Examples
 from semsearch.training.fit.learner import GPU_SHARE, Learner
@@ -66,7 +68,13 @@ def evaluations(sets: Sequence[Examples], judges: Sequence[Examples], epochs: fl
     return max(2, min(most, round(3 * trained / read / 5)))
 
 
-def cpu_has_fast_bf16() -> bool:
+def with_cpu_precision(settings: Settings, device: Device) -> Settings:
+    """On a processor that is faster in bf16, choose that, unless the user has chosen."""
+    is_open = settings.precision == "auto" and Hardware(device).device_for(bulk=True) == "cpu"
+    return replace(settings, precision="bf16") if is_open and _has_fast_bf16() else settings
+
+
+def _has_fast_bf16() -> bool:
     """Time a matrix product. Processors with instructions for bf16 take half as long as in float32, others longer."""
 
     def seconds(kind: Any) -> float:
