@@ -11,6 +11,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import IO, Any, TypeVar
 
@@ -20,7 +21,6 @@ CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os
 _PIPE_BYTES = 2**20  # Each read from a pipe has to win the GIL back, so one should get all of an answer.
 _OBJECTS_A_COLLECTION = 200_000
 _threshold_lock = threading.Lock()
-_helpers = ThreadPoolExecutor(max(1, CORES - 1))  # It starts its threads on first use.
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -49,13 +49,22 @@ def rare_collections() -> Iterator[None]:
 
 def side_by_side(jobs: Sequence[Callable[[], R]]) -> list[R]:
     """Run short jobs that release the GIL on several cores. One that no other thread has begun is run by this one."""
-    offered = {at: _helpers.submit(job) for at, job in reversed(list(enumerate(jobs))) if at and CORES > 1}
+    offered: dict[int, Future[R]] = {}
+    with suppress(RuntimeError):  # Once the main thread has ended, no job can be handed over.
+        for at in range(len(jobs) - 1, 0, -1) if CORES > 1 else ():
+            offered[at] = _helpers(os.getpid()).submit(jobs[at])
     try:
         own = {at: job() for at, job in enumerate(jobs) if at not in offered or offered[at].cancel()}
     finally:
         for future in offered.values():
             future.cancel() or future.exception()
     return [own[at] if at in own else offered[at].result() for at in range(len(jobs))]
+
+
+@cache
+def _helpers(_process: int) -> ThreadPoolExecutor:
+    """A forked process has none of its parent's threads, and so needs a pool of its own."""
+    return ThreadPoolExecutor(CORES - 1)
 
 
 def start_module(name: str, *arguments: str, **pipes: Any) -> subprocess.Popen[bytes]:

@@ -4,6 +4,8 @@ import gc
 import os
 import shutil
 import sqlite3
+import subprocess
+import sys
 import time
 from contextlib import closing
 from itertools import count, islice
@@ -99,3 +101,15 @@ def test_the_garbage_collector_is_left_as_it_was_found(usual):
         assert gc.get_threshold() == (usual, 3, 4)
     finally:
         gc.set_threshold(*before)
+
+
+def test_jobs_run_side_by_side_after_a_fork_and_after_the_main_thread_has_ended():
+    code = """
+import os, threading
+from semsearch.processes import side_by_side
+work = lambda: print(side_by_side([lambda: 1, lambda: 2]), flush=True)
+work()
+os.fork() and os.wait() and threading.Thread(target=lambda: (threading.main_thread().join(), work())).start()
+work()
+"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "[1, 2]\n" * 4

@@ -10,7 +10,7 @@ from semsearch.encoding.base import (
     measure_spread,
     text_blocks,
 )
-from semsearch.encoding.encoder import Encoder, OutsideEncoder
+from semsearch.encoding.encoder import Encoder, OutsideEncoder, are_alike
 from semsearch.encoding.models.cache import without_pickles
 from semsearch.encoding.models.folder import holds_model, module_folders, names_own_code
 from semsearch.encoding.models.identity import KEYWORD_WEIGHT, SEARCH_SETTINGS, AnyModel, Model, TextEmbedder

@@ -138,8 +138,8 @@ class OutsideEncoder(Encoder):
         return [0.0] * len(texts)
 
     def runtime(self, characters: int, role: Role, exact: bool) -> Runtime:
-        """A server may answer to any name, so before its vectors join an index's, its model is checked."""
-        if self._is_unchecked and role == "document":
+        """A server may answer to any name, so before its vectors meet an index's, its model is checked."""
+        if self._is_unchecked:
             if self._embed(BACKGROUND_TEXTS[-1:])[0] @ self._measured[-self.dimension :] < _SAME_MODEL:
                 raise SemsearchError(
                     f"The endpoint's {self.name} is not the model that this index was made with. "
@@ -150,7 +150,19 @@ class OutsideEncoder(Encoder):
 
     @cached_property
     def _measured(self) -> np.ndarray:
-        return np.frombuffer(base64.b64decode(self.profile), "<f2").astype(np.float32)
+        return _numbers(self.profile)
 
     def _embed(self, texts: list[str]) -> np.ndarray:
         return in_order(self._runtime.run([self.tokenizer.framed(self.tokenizer.ids(texts), texts)], "document"))
+
+
+def are_alike(profile: str, other: str) -> bool:
+    """Whether two outside models' profiles show the same model."""
+    if profile == other or len(profile) != len(other):
+        return profile == other
+    left, right = (own[len(own) // 2 + 1 :] for own in map(_numbers, (profile, other)))
+    return bool(left @ right >= _SAME_MODEL)
+
+
+def _numbers(profile: str) -> np.ndarray:
+    return np.frombuffer(base64.b64decode(profile), "<f2").astype(np.float32)

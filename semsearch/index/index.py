@@ -44,7 +44,6 @@ class Index(Searchable):
         """Use `Index.open` or `Index.create`."""
         self.path, self._models, self._database = folder, models, Database(folder)
         self._reader = Reader(self._database, models)
-        self._temporary: TemporaryDirectory[str] | None = None
         super().__init__(LocalMembers({str(folder): self._reader}))
 
     @classmethod
@@ -95,7 +94,7 @@ class Index(Searchable):
         models = ModelLoader(folder, Hardware(device, precision), trust_remote_code, encoder)
         create_index(folder, models, model if encoder is None else encoder, dimension, shard, exist_ok)
         index = cls(folder, models)
-        index._temporary = temporary
+        index._reader.temporary = temporary
         return index
 
     @classmethod
@@ -216,11 +215,6 @@ class Index(Searchable):
     def check(self) -> None:
         """Verify the database and the copy of the model, and rebuild the vector and keyword files."""
         check_index(self._database, self._models)
-
-    def close(self) -> None:
-        super().close()
-        if self._temporary:
-            self._temporary.cleanup()
 
 
 def opened(index: Index | PathLike, **loading: Any) -> AbstractContextManager[Index]:

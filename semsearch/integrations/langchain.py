@@ -38,6 +38,11 @@ class SemsearchVectorStore(VectorStore):
     def __init__(self, index: Index) -> None:
         self.index = index
 
+    @property
+    def embeddings(self) -> Embeddings | None:
+        own = (model := self.index.model) and model.embedder
+        return own.embeddings if isinstance(own, LangChainEmbedder) else None
+
     @classmethod
     def from_texts(
         cls,
@@ -116,8 +121,11 @@ class SemsearchVectorStore(VectorStore):
         return lambda score: min(1.0, max(0.0, score))
 
     def _hits(self, query: str | None, k: int, filter: Where | None = None, **options: Any) -> list[Hit]:
-        options = {"where": filter, "per_document": 0, **options}
-        return self.index.search(query, k, **options)
+        """`score_threshold` and `fetch_k` are LangChain's names, which callers pass to any store."""
+        options = {"per_document": 0, "min_similarity": options.pop("score_threshold", None), **options}
+        options.pop("fetch_k", None)
+        where: Any = [filter or {}, options.pop("where", None) or {}]
+        return self.index.search(query, k, where=where, **options)
 
 
 def _document(hit: Hit) -> Document:

@@ -125,18 +125,11 @@ class VectorFiles:
             and fp16.stat().st_size >= 2 * dimension * self.rows
         )
 
-    def whole_index(self, folder: Path, dimension: int, mapped: bool) -> Any:
-        """Open the FAISS index with the appended codes. It can be mapped only if there are none."""
-        index = self.read_index(folder, dimension, mapped and not self.codes)
-        if self.codes:
-            try:
-                codes = np.fromfile(folder / self.codes, np.uint8, self.codes_size)
-            except OSError as error:
-                raise DerivedFileError from error
-            rows = codes.reshape(-1, index.sa_code_size())
-            rows = codes.reshape(-1, index.sa_code_size())
-            index.add_sa_codes(rows, index.ntotal + np.arange(len(rows)))
-        return index
+    def read_codes(self, folder: Path) -> np.ndarray:
+        try:
+            return np.fromfile(folder / self.codes, np.uint8, self.codes_size) if self.codes else np.empty(0, np.uint8)
+        except OSError as error:
+            raise DerivedFileError from error
 
     def read_index(self, folder: Path, dimension: int, mapped: bool) -> Any:
         """Open the FAISS index as it was written, or raise `DerivedFileError` if any of the files is damaged."""
@@ -159,7 +152,7 @@ class VectorReader:
         self.files, self.dimension, self._folder = files, dimension, folder
         if not files.are_intact(folder, dimension):
             raise DerivedFileError
-        self._ivf = files.tuning and IvfSearcher(self.index, files.tuning)
+        self._ivf = files.tuning and IvfSearcher(self.index, files.tuning, files.read_codes(folder))
         self.mapped = MappedFiles([folder / files.index, folder / files.fp16])
         try:
             self.table = RowTable(np.fromfile(folder / files.table, ROW_RECORD, files.passages))
@@ -174,7 +167,7 @@ class VectorReader:
     def index(self) -> Any:
         """An exact index is opened only when FAISS is needed. If a writer has deleted it by then, it is made here."""
         try:
-            return self.files.whole_index(self._folder, self.dimension, mapped=True)
+            return self.files.read_index(self._folder, self.dimension, mapped=True)
         except DerivedFileError:
             if self.files.tuning:
                 raise

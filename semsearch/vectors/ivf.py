@@ -150,14 +150,17 @@ def true_neighbours(queries: np.ndarray, path: Path, count: int) -> tuple[np.nda
 class IvfSearcher:
     """Finds candidates in a tuned IVF index. A query gets the same ones in any batch."""
 
-    def __init__(self, index: Any, tuning: Tuning) -> None:
+    def __init__(self, index: Any, tuning: Tuning, codes: np.ndarray) -> None:
+        """`codes` are those of the rows that follow the index's own, as `sa_encode` gives them."""
         self._index, self._tuning = index, tuning
+        self._appended = [_index_of_codes(index, codes.reshape(-1, index.sa_code_size()))] if len(codes) else []
+        self._count = sum(own.ntotal for own in (index, *self._appended))
         self._centroids = index.quantizer.reconstruct_n(0, index.nlist)
 
     def candidates(self, queries: np.ndarray, count: int, subset: RowSubset | None, fewest: int = 0) -> np.ndarray:
         """Return for each query the rows that may be among its closest `count`, padded with -1."""
         tuning, depth = self._tuning, max(1, count / _TUNED_DEPTH)
-        wanted = min(max(2 * count, round(tuning.candidates * depth), fewest), self._index.ntotal)
+        wanted = min(max(2 * count, round(tuning.candidates * depth), fewest), self._count)
         closeness = np.array([exact_cosines(self._centroids, query) for query in queries])
         lists = np.argsort(-closeness)
         nprobes = np.full(len(queries), lists.shape[1]) if subset and subset.is_filter else self._nprobes(closeness)
@@ -174,7 +177,7 @@ class IvfSearcher:
         rows = np.where(is_kept, rows, -1)[:, is_kept.any(axis=0)]
         # Among many near copies the codes cannot tell the closest. It shows: the list ends well inside the margin.
         is_crowded = distances[:, -1] <= last_hit + tuning.margin / 2
-        if wanted >= min(_CROWDED_CANDIDATES, self._index.ntotal) or not is_crowded.any():
+        if wanted >= min(_CROWDED_CANDIDATES, self._count) or not is_crowded.any():
             return np.asarray(rows)
         more = self.candidates(queries[is_crowded], count, subset, _CROWDED_CANDIDATES)
         extra = np.full((len(queries), more.shape[1]), -1)
@@ -194,17 +197,32 @@ class IvfSearcher:
         faiss, scaled = load_faiss(), (QUERY_LENGTH * queries).astype(np.float32)
         size = self._index.ntotal * self._index.code_size * lists.shape[1] / self._index.nlist
         parts = max(1, min(CORES // len(queries), 8, lists.shape[1], int(size / _BYTES_A_THREAD)))
-        distances, rows = (np.empty((parts, len(queries), count), kind) for kind in (np.float32, np.int64))
+        jobs = [
+            *((self._index, lists[:, part::parts]) for part in range(parts)),
+            *((own, lists) for own in self._appended),
+        ]
+        distances, rows = (np.empty((len(jobs), len(queries), count), kind) for kind in (np.float32, np.int64))
 
         def scan(part: int) -> None:
-            own = np.ascontiguousarray(lists[:, part::parts], np.int64)
+            index, own = jobs[part][0], np.ascontiguousarray(jobs[part][1], np.int64)
             options = faiss.SearchParametersIVF(nprobe=own.shape[1], sel=subset and subset.selector)
             arrays = scaled, own, np.zeros(own.shape, np.float32), distances[part], rows[part]
             x, probed, unused, *found = map(faiss.swig_ptr, arrays)
             with threads_for(len(queries)):
-                self._index.search_preassigned_c(len(queries), x, count, probed, unused, *found, False, options)
+                index.search_preassigned_c(len(queries), x, count, probed, unused, *found, False, options)
 
-        side_by_side([partial(scan, part) for part in range(parts)])
+        side_by_side([partial(scan, part) for part in range(len(jobs))])
         distances, rows = np.hstack(list(np.where(rows < 0, np.inf, distances))), np.hstack(list(rows))
         order = np.argsort(distances, kind="stable")[:, :count]
         return np.take_along_axis(distances, order, 1), np.take_along_axis(rows, order, 1)
+
+
+def _index_of_codes(trained: Any, codes: np.ndarray) -> Any:
+    """FAISS cannot add codes to a fast-scan index, but can convert a plain index that has them."""
+    faiss = load_faiss()
+    plain = faiss.IndexIVFPQ(trained.quantizer, trained.d, trained.nlist, trained.M, 4)
+    plain.by_residual, plain.pq, plain.is_trained = False, trained.pq, True
+    plain.add_sa_codes(codes, trained.ntotal + np.arange(len(codes)))
+    index = faiss.IndexIVFPQFastScan(plain, trained.bbs)
+    index.referenced_objects = [plain, trained]
+    return index

@@ -20,7 +20,7 @@ from semsearch.vectors.ivf import TIE, K, blended_queries, train_ivf, true_neigh
 EXACT_ROWS = 20_000
 """Up to this many distinct vectors, search is exact, and takes about two milliseconds."""
 _RETUNE_GROWTH = 1.5
-_APPENDED_SHARE = 0.1  # Each reader adds these codes to its copy of the index, at about a microsecond each.
+_APPENDED_SHARE = 0.1  # Each reader makes an index of these codes, at about a microsecond each.
 
 Blocks = Iterable[tuple[np.ndarray, np.ndarray]]
 """Passage numbers in ascending order, with their vectors in fp16."""
@@ -47,7 +47,7 @@ def extend_vector_files(folder: Path, files: VectorFiles, blocks: Blocks, dimens
     """
     index, grown = files.read_index(folder, dimension, mapped=True), _append_rows(folder, files, blocks, dimension)
     if grown.rows > min((1 + _APPENDED_SHARE) * index.ntotal, _RETUNE_GROWTH * files.tuned_rows):
-        return _write_index(folder, grown, files.whole_index(folder, dimension, mapped=False))
+        return _write_index(folder, grown, files.read_index(folder, dimension, mapped=False))
     name, size, total = files.codes or f"{fresh_name('vectors')}.codes", files.codes_size, files.codes_checksum
     (folder / name).touch()
     with (folder / name).open("r+b") as file:

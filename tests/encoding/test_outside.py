@@ -5,6 +5,7 @@ import re
 import shutil
 import zlib
 from collections import Counter
+from functools import partial
 
 import numpy as np
 import pytest
@@ -154,3 +155,18 @@ def test_a_real_server_gives_the_models_own_vectors(tmp_path, monkeypatch):
                 False,
                 True,
             ]
+
+
+@pytest.mark.parametrize("other", [{"seed": 1}, {"size": 9}])
+def test_two_models_of_one_name_are_never_mixed(tmp_path, monkeypatch, other):
+    for name, options in (("a", {}), ("b", other)):
+        with endpoint(monkeypatch, partial(reply, **options)), Index.create(tmp_path / name, "openai:bags") as index:
+            index.add("Owls hunt.")
+    with endpoint(monkeypatch, partial(reply, **other)), Index.open(tmp_path / "a") as index:
+        for use, cause in (
+            (lambda: index.search("owls"), "model"),
+            (lambda: index.change_model("openai:bags"), "another name"),
+            (lambda: Index.open_many([tmp_path / "a", tmp_path / "b"]).search("owls"), "different models"),
+        ):
+            with pytest.raises(SemsearchError, match=cause):
+                use()

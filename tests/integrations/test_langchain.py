@@ -46,3 +46,5 @@ def test_langchains_own_embeddings_can_be_the_encoder():
     with store.index:
         [(found, score)] = store.similarity_search_with_score(NOTES["tea"], 1, mode="dense")
         assert (found.id, score) == ("tea", pytest.approx(1, abs=1e-3))
+        assert store.similarity_search_by_vector(store.embeddings.embed_query(NOTES["tax"]), 1)[0].id == "tax"
+        assert store.similarity_search("tea", filter={"tenant": "none"}, where=None, fetch_k=9) == []

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from semsearch.encoding import Background
+from semsearch.encoding import Background, are_alike
 from semsearch.errors import SemsearchError
 from semsearch.index.models import ModelLoader
 from semsearch.index.search.corpus import Corpus, PooledCorpus, Queries
@@ -77,11 +77,16 @@ class LocalMembers:
         self.each(Reader.close)
 
 
+def are_of_one_model(states: Sequence[State]) -> bool:
+    first = states[0]
+    return all(own.vector_space == first.vector_space and are_alike(own.profile, first.profile) for own in states[1:])
+
+
 def refuse_other_models(paths: Sequence[str], states: Sequence[State]) -> None:
-    for path, state in zip(paths, states, strict=True):
-        if state.vector_space != states[0].vector_space:
+    for path, state in zip(paths[1:], states[1:], strict=True):
+        if not are_of_one_model([states[0], state]):
             first, other = (own.model or own.vector_space for own in (states[0], state))
             raise SemsearchError(
-                f"{paths[0]} and {path} have different models, {first} and {other}, so their vectors cannot be "
-                "compared. Search with --mode keyword, or give them one model with `semsearch index --model`."
+                f"{paths[0]} and {path} have different models, {first} and {'another ' * (first == other)}{other}, so "
+                "their vectors cannot be compared. Search with --mode keyword, or give them one model."
             )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import islice
+from tempfile import TemporaryDirectory
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -56,6 +57,8 @@ class Reader:
     def __init__(self, database: Database, models: ModelLoader) -> None:
         self._database, self.models = database, models
         self._snapshots = Snapshots(database, models.hardware.device, partial(repair_index, database, models))
+        self.temporary: TemporaryDirectory[str] | None = None
+        """The folder of a temporary index, which lasts for as long as anything reads it."""
         upgrade_index(database, models)
 
     def read(self, work: Callable[[LocalCorpus, Survey], T], scope: Scope, texts: Sequence[str] = ()) -> T:
@@ -164,3 +167,5 @@ class Reader:
     def close(self) -> None:
         self._database.close()
         self._snapshots.close()
+        if self.temporary:
+            self.temporary.cleanup()

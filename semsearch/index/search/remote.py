@@ -22,7 +22,7 @@ from semsearch.errors import ClusterError
 from semsearch.index.derived.folder import is_index
 from semsearch.index.models import ModelLoader
 from semsearch.index.search.corpus import Corpus, FetchedCorpus, PooledCorpus, Queries
-from semsearch.index.search.members import Hold
+from semsearch.index.search.members import Hold, are_of_one_model
 from semsearch.index.search.reader import Reader, Scope
 from semsearch.index.store import Database, State
 
@@ -69,6 +69,8 @@ class RemoteMembers:
         return encoder.encode(texts, "query"), encoder.background
 
     def read(self, work: Callable[[Hold], T], scope: Scope, texts: Sequence[str]) -> T:
+        if scope.vectors and not are_of_one_model(self._states):  # They may be again by now.
+            self._states = self.each(Reader.state)
         states = self._states
 
         def fetched(queries: Queries, depth: int) -> list[FetchedCorpus]:

@@ -33,7 +33,7 @@ def find_hits(
     def answer(hold: Hold) -> list[list[Hit]]:
         if scope.vectors:
             refuse_other_models(members.paths, hold.states)
-        rows, model = None if vectors is None else outside_vectors(hold.states[0], vectors), None
+        rows, model = None if vectors is None else outside_vectors(_as_taking_vectors(hold.states[0]), vectors), None
         if rows is not None and len(rows) != len(asked):
             raise SemsearchError(f"There are {len(asked):,} queries and {len(rows):,} vectors.")
         if rows is None and scope.vectors:
@@ -75,6 +75,11 @@ def find_similar(
         return ranked_hits(hold, members.paths, Queries([""], specimen.vector, specimen.vector), limits, most)[0]
 
     return members.read(answer, Scope(vectors=True, keywords=False, filter=selection.filter), ())
+
+
+def _as_taking_vectors(state: State) -> State:
+    """Whoever brings their own embedder can also embed a query themselves."""
+    return replace(state, model=None) if state.profile else state
 
 
 def _limits(selection: Selection, states: Sequence[State]) -> Limits:

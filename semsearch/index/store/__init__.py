@@ -63,6 +63,7 @@ from semsearch.index.store.sources import (
     documents_by_source,
     file_documents,
     file_stamps,
+    forget_file_stamps,
     known_sources,
     save_source,
     set_file_stamp,

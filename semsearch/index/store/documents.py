@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from decimal import Decimal
 from itertools import accumulate
 from pathlib import PurePath
@@ -307,8 +308,10 @@ def _jsonable(value: Any) -> Any:
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if isinstance(value, np.generic | np.ndarray):
-        return value.tolist()
-    if isinstance(value, Decimal | PurePath | UUID):
+        return (value.astype("M8[us]") if value.dtype == "M8[ns]" else value).tolist()
+    if isinstance(value, set | frozenset):
+        return sorted(value, key=str)
+    if isinstance(value, Decimal | PurePath | UUID | timedelta):
         return str(value)
     raise TypeError(f"it holds a {type(value).__name__}")
 

@@ -85,6 +85,10 @@ def set_file_stamp(db: Connection, source: str, file: str, stamp: str | None) ->
         db.execute("INSERT OR REPLACE INTO files VALUES (?, ?, ?)", [source, file, stamp])
 
 
+def forget_file_stamps(db: Connection) -> None:
+    db.execute("DELETE FROM files")
+
+
 def unsettled_count(db: Connection, source: str) -> int | None:
     """If a source's last sync did not finish its removals, return how many documents the source had before it."""
     query = "SELECT max(documents) FROM unsettled WHERE source = ?"

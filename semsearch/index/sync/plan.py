@@ -40,12 +40,13 @@ def run_sync(
         with database.connection() as db:
             return _preview(_plan(db, find(db, request), request))
     with models.on_cluster(request.scheduler) as models, writing(database, models) as writer:
-        syncs = _plan(writer.db, find(writer.db, request), request)
+        sources = find(writer.db, request)
+        writer.become_shard(request.shard)
+        syncs = _plan(writer.db, sources, request)
         if writer.state.model is None and (syncs or request.model):
             raise SemsearchError(
                 f"The index at {writer.folder} holds vectors made elsewhere, and takes no model or source."
             )
-        writer.become_shard(request.shard)
         _update_model(writer, models, request.model)
         with progress_bar("Indexing", sum(f.size for sync in syncs for f in sync.stale), "B", unit_scale=True) as bar:
             for step in _steps(syncs):

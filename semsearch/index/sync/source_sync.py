@@ -161,6 +161,8 @@ class SourceSync:
             self.refusal = (
                 f"{self.source.location} lacks {len(missing.documents):,} of the {missing.stored:,} documents of the "
                 f"source {name!r}, so none was removed. Check that all of it is mounted, or let them go with --prune."
+                + " In a shard, a renamed folder needs that too."
+                * bool(self._shard)
             )
         elif missing.documents or self._after_removals:
             self.report.removed += len(missing.documents)

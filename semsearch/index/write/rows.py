@@ -5,13 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from semsearch.document import Document, Extract, Heading, Layout, document_id, valid_unicode
+from semsearch.document import Document, Extract, Heading, Layout, document_id, json_value, valid_unicode
 from semsearch.errors import SemsearchError
 from semsearch.index import store
 from semsearch.index.shards import Shard
 from semsearch.index.store import Entry, State
 from semsearch.sequences import first_few
-from semsearch.sources import BODY_COLUMNS, TEXT_BYTES, Columns, column_key, rows_in_memory
+from semsearch.sources import BODY_COLUMNS, TEXT_BYTES, Columns, cell_text, column_key, rows_in_memory
 from semsearch.vectors import unit_rows
 
 _NO_LAYOUT = Layout()
@@ -78,10 +78,12 @@ class Additions:
             if vector is None:
                 raise SemsearchError(f"This index has no model, and {id!r} has no vector. Pass vectors=, a row each.")
             vector = outside_vectors(self._state, [vector], "<f2", len(self.ids)).tobytes()
+        else:
+            vector = None
         if given is None:
             own = vector or (b"" if self.vectors is None else self.vectors[len(self.ids) :][:1].tobytes())
             id = store.digest(f"{metadata}\0{text}\0".encode() + own).hex()
-        return given, Addition(id, text, metadata, valid_unicode(title), vector if self.vectors is None else None)
+        return given, Addition(id, text, metadata, valid_unicode(title), vector)
 
     def _parts(self, row: Any) -> tuple[Any, Any, Any, str, Any]:
         """Return a row's id, text, metadata, title and vector."""
@@ -90,19 +92,28 @@ class Additions:
         if isinstance(row, str):
             return None, row, None, "", None
         if not isinstance(row, Mapping):
-            raise SemsearchError(f"add takes Documents, strings and dicts, not {type(row).__name__}.")
+            raise SemsearchError(f"add takes semsearch's Documents, strings and dicts, not {type(row).__name__}.")
         cells, keys = dict(row), {column_key(str(key)): key for key in row}
 
         def take(*names: str) -> Any:
-            return next((cells.pop(keys[key]) for key in map(column_key, names) if keys.get(key) in cells), None)
+            """Return the cell of the first of these columns that there is, and leave it out of the metadata."""
+            key = next((keys[own] for own in map(column_key, names) if own in keys), None)
+            cells.pop(key, None)
+            return row.get(key)
 
         named = [*self._columns.text, *filter(None, [self._columns.id])]
         if missing := [name for name in named if column_key(name) not in keys]:
             raise SemsearchError(f"Row {len(self.ids)} has no column {missing[0]!r}, only {first_few(row)}.")
         id = take(self._columns.id) if self._columns.id else take("id", "_id")
-        vector = take("vector", "embedding") if self._state.model is None else None
+        vector = take(
+            *(
+                name
+                for name in ("vector", "embedding")
+                if isinstance(row.get(keys.get(name)), list | tuple | np.ndarray)
+            )
+        )
         texts = [take(name) for name in self._columns.text or [self._text_column(cells)]]
-        text = texts[0] if len(texts) == 1 else "\n\n".join(str(own) for own in texts if own is not None)
+        text = texts[0] if len(texts) == 1 else "\n\n".join(filter(None, map(cell_text, json_value(texts))))
         nested = (
             cells.pop("metadata") if isinstance(cells.get("metadata"), Mapping | None) and "metadata" in cells else None
         )
@@ -112,7 +123,7 @@ class Additions:
     def _text_column(self, cells: dict[Any, Any]) -> str:
         keys = {column_key(str(key)) for key in cells}
         usual = [name for name in (*BODY_COLUMNS, "page_content") if column_key(name) in keys][:1]
-        if len(found := usual or [str(key) for key, cell in cells.items() if isinstance(cell, str)]) != 1:
+        if len(found := usual or [str(key) for key, cell in cells.items() if isinstance(cell, str | None)]) != 1:
             raise SemsearchError(
                 f"Row {len(self.ids)} has no column 'text'. Name one of {first_few(cells)} with text=."
             )

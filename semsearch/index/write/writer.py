@@ -17,7 +17,8 @@ import numpy as np
 
 from semsearch.choices import Device
 from semsearch.document import Extract
-from semsearch.encoding import Encoder, Model
+from semsearch.encoding import Encoder, Model, OutsideEncoder, are_alike
+from semsearch.errors import SemsearchError
 from semsearch.files import DerivedFileError
 from semsearch.index import store
 from semsearch.index.derived.folder import tidy, writer_lock
@@ -153,6 +154,12 @@ class Writer:
 
     def change_model(self, encoder: Encoder) -> None:
         """Embed the stored text again. The old passages answer until one transaction replaces them all."""
+        is_namesake = encoder.model.fingerprint == self.state.fingerprint
+        if is_namesake and isinstance(encoder, OutsideEncoder) and not are_alike(encoder.profile, self.state.profile):
+            raise SemsearchError(
+                f"{encoder.name} gives other vectors than it did for this index. Give the new model another name, or "
+                "index into a new folder."
+            )
         self.embedder = embedder = Embedder(self.db, encoder)
 
         def stored() -> Generator[tuple[int, str, Analysis], None, None]:
@@ -188,6 +195,7 @@ class Writer:
         if (shard := Shard.of(self.state, asked)) and list(shard) != self.state.shard:
             self.state.shard = list(shard)
             with store.transaction(self.db):
+                store.forget_file_stamps(self.db)
                 self.state.write(self.db)
 
     def restore_model(self, original: Model | None = None) -> None:

@@ -16,7 +16,7 @@ from semsearch.sources import limits
 from semsearch.sources.isolation import isolated
 from semsearch.sources.opening import open_bytes, read_lines, reading
 from semsearch.sources.tables.delimited import parse_delimited
-from semsearch.sources.tables.grid import Record, column_key
+from semsearch.sources.tables.grid import BODY_COLUMNS, Record, column_key
 from semsearch.sources.tables.json_rows import json_records
 from semsearch.sources.tables.spool import spooled
 from semsearch.sources.tables.workbooks import parse_workbook
@@ -125,6 +125,8 @@ def rows_in_memory(data: Any) -> Iterator[Any]:
             part = data.iloc[start : start + _BATCH_ROWS]
             part = part.reset_index() if {*part.index.names}.isdisjoint([None, *part.columns]) else part
             yield from part.astype(object).where(part.notna(), None).to_dict("records")
+    elif hasattr(data, "iloc") and not {*BODY_COLUMNS}.isdisjoint(data.index):
+        yield from rows_in_memory(data.to_frame().T.reset_index(drop=True))  # One row of a data frame.
     elif hasattr(data, "iter_rows"):  # Polars
         yield from data.iter_rows(named=True)
     elif hasattr(data, "to_batches"):
@@ -132,7 +134,7 @@ def rows_in_memory(data: Any) -> Iterator[Any]:
     elif isinstance(data, Mapping) and data and not any(map(_is_one_value, data.values())):
         if any(hasattr(split, "column_names") for split in data.values()):
             raise SemsearchError(f"This data set has splits. Give one of them: {first_few(data)}.")
-        if len(set(map(len, data.values()))) > 1:
+        if len(set(map(len, (data := {name: list(cells) for name, cells in data.items()}).values()))) > 1:
             raise SemsearchError(f"The columns {first_few(data)} are not all of one length.")
         yield from (dict(zip(data, cells, strict=True)) for cells in zip(*data.values(), strict=True))
     else:

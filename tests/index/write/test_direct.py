@@ -230,3 +230,22 @@ def test_passages_that_wait_to_be_filed_score_as_filed_ones_do(tmp_path):
         index.add(filler(40, "x"), np.ones((40, 2)))
         assert {*tmp_path.glob("keywords-*/*")} != files
         assert (ids(index.search("lost", mode="keyword")), index.search("gone", mode="keyword")) == (["new17"], [])
+
+
+def test_awkward_rows_are_stored_as_they_are_meant(index):
+    frame = pandas.DataFrame({"id": ["a"], "text": ["Owls hunt."], "tenant": ["acme"]})
+    when = np.datetime64("2020-01-01", "ns")
+    index.add(frame.iloc[0])
+    index.add(
+        [{"sku": "b", "says": ["x", "y"], "more": np.nan, "embedding": [1, 2], "on": when, "in": {2, 1}}],
+        text=["sku", "says", "more"],
+        id="sku",
+    )
+    assert list(index.documents()) == [
+        Document("a", "Owls hunt.", {"tenant": "acme"}),
+        Document("b", "b\n\nx\ny", {"on": "2020-01-01T00:00:00", "in": [1, 2]}),
+    ]
+    with pytest.raises(SemsearchError, match="Name one of review, tenant"):
+        index.add({"review": None, "tenant": "acme"})
+    with pytest.raises(SemsearchError, match="filter is empty"):
+        index.remove(where={"tenant": {"$nin": []}})
