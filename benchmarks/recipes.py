@@ -47,16 +47,20 @@ def tatoeba(setup: Setup, name: str, models: tuple, code: str) -> None:
     compare(f"{name}: Tatoeba, English to {code}", "accuracy", models, test)
 
 
+def dev_splits(setup: Setup) -> list[Path]:
+    """Judging by all nine languages would take as long as training does."""
+    return [setup.data / "stsb" / "de" / "dev.csv"]
+
+
 def similarity(setup: Setup) -> None:
     folders = [setup.data / "stsb" / language for language in LANGUAGES]
-    dev = [setup.data / "stsb" / language / "dev.csv" for language in ("de", "zh")]  # All nine would take long.
-    models = trained(setup, "multilingual-similarity", *folders, eval=dev, epochs=setup.extra.epochs)
+    models = trained(setup, "multilingual-similarity", *folders, eval=dev_splits(setup), epochs=setup.extra.epochs)
     compare("distiluse: STS in nine languages, Spearman", "spearman", models, *folders)
 
 
 def default_similarity(setup: Setup) -> None:
     folders = [setup.data / "stsb" / language for language in LANGUAGES]
-    models = trained(setup, "sts", *folders, model=setup.sentence_model)
+    models = trained(setup, "sts", *folders, model=setup.sentence_model, eval=dev_splits(setup))
     compare("default: STS in nine languages, Spearman", "spearman", models, *folders)
 
 

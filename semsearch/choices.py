@@ -17,7 +17,7 @@ Role = Literal["text", "query", "document"]
 
 Mode = Literal["hybrid", "dense", "keyword"]
 
-Loss = Literal["auto", "mnrl", "cosent", "cosine", "triplet", "contrastive"]
+Loss = Literal["auto", "mnrl", "distil", "cosent", "cosine", "triplet", "contrastive"]
 Pooling = Literal["auto", "mean", "cls", "max"]
 Mix = Literal["proportional", "in-turn"]
 Distance = Literal["cosine", "euclidean"]

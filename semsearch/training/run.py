@@ -20,7 +20,7 @@ from semsearch.training.data.sets import schedule
 from semsearch.training.fit import defaults, loop
 from semsearch.training.fit.learner import Learner, trainable
 from semsearch.training.fit.loop import Tracker
-from semsearch.training.fit.losses import BatchLoss, choose_losses, refuse_unreachable_margin
+from semsearch.training.fit.losses import BatchLoss, choose_losses, refuse_unreachable_margin, teacher_vectors
 from semsearch.training.fit.negatives import Positives, with_hard_negatives
 from semsearch.training.report.card import RunRecord, Trained, short_name, write_card
 from semsearch.training.report.folders import Folders
@@ -100,7 +100,8 @@ class Run:
             spread = learner.spread()
             sets = [d if d.has_values else with_hard_negatives(d, count, learner, positives, spread) for d in sets]
         learner.reshape(settings)
-        batch_loss = BatchLoss(learner, positives, settings, learner.spread())
+        teacher = teacher_vectors([d for d, loss in zip(sets, self._losses, strict=True) if loss == "distil"], learner)
+        batch_loss = BatchLoss(learner, positives, settings, learner.spread(), teacher)
         batches = schedule(
             [len(d.rows) for d in sets], settings.batch_size, settings.epochs, settings.mix, settings.seed
         )
@@ -147,7 +148,7 @@ class Run:
         facts = asdict(self._settings) | {"max_tokens": batch_loss.learner.max_tokens}
         facts["precision"] = batch_loss.learner.precision
         facts["processes"] = self._args.world_size
-        facts["scale"] = batch_loss.scale if {"mnrl", "cosent"} & set(self._losses) else None
+        facts["scale"] = batch_loss.scale if {"mnrl", "distil", "cosent"} & set(self._losses) else None
         facts["margin"] = next((batch_loss.margin(n) for n in self._losses if n in ("triplet", "contrastive")), None)
         return {name: value for name, value in facts.items() if value not in (None, "auto")}
 

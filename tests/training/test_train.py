@@ -310,3 +310,17 @@ def test_marks_are_trained_on_and_measured_from_their_indexs_model(tiny_model, t
     assert evaluate(marks) == evaluate(marks, model=tiny_model)
     result = train(marks, out=tmp_path / "m", epochs=1)
     assert json.loads((result.path / "training.json").read_bytes())["base"] == "tiny"
+
+
+def test_translations_are_taught_from_the_bases_english_vectors(tiny_model, tmp_path):
+    greek = str.maketrans("abcdefghiklmnoprstuvy", "αβψδεφγηικλμνοπρστθωυ")
+    english = [f"{row['answer']} That is what they said." for row in PAIRS]
+    rows = [{"ell": text.lower().translate(greek) + f" {n}", "eng": f"{text} {n}"} for n, text in enumerate(english)]
+    texts, drift = [row["eng"] for row in rows], {}
+    for loss in ("auto", "mnrl"):
+        path = train(rows, model=tiny_model, out=tmp_path / loss, loss=loss, **QUICK).path
+        before, after = (SentenceTransformer(str(own)).encode(texts) for own in (tiny_model, path))
+        drift[json.loads((path / "training.json").read_bytes())["data"][0]["loss"]] = np.linalg.norm(after - before)
+    assert drift["distil"] < drift["mnrl"] / 2
+    with pytest.raises(SemsearchError, match="needs translations"):
+        train(PAIRS, model=tiny_model, out=tmp_path / "none", loss="distil")

@@ -79,6 +79,6 @@ def _has_fast_bf16() -> bool:
 
     def seconds(kind: Any) -> float:
         left, right = torch.ones(256, 384, dtype=kind), torch.ones(1536, 384, dtype=kind)
-        return min(timeit.repeat(lambda: torch.nn.functional.linear(left, right), number=1, repeat=8))
+        return min(timeit.repeat(lambda: torch.nn.functional.linear(left, right), number=1, repeat=50))
 
     return seconds(torch.bfloat16) < 0.75 * seconds(torch.float32)

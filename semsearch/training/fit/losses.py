@@ -13,6 +13,7 @@ from semsearch.choices import Loss
 from semsearch.encoding.networks import to_device
 from semsearch.errors import SemsearchError
 from semsearch.sources import Example, Examples, Shape
+from semsearch.text import detect_languages
 from semsearch.training.fit.learner import Learner
 from semsearch.training.fit.negatives import Positives
 from semsearch.training.settings import Settings
@@ -20,10 +21,11 @@ from semsearch.training.settings import Settings
 _FITTING: dict[Shape, list[Loss]] = {  # The first of each is the default.
     "scored pairs": ["cosent", "cosine"],
     "labelled pairs": ["contrastive", "cosent", "cosine"],
-    "pairs": ["mnrl", "triplet"],
+    "pairs": ["mnrl", "distil", "triplet"],
     "triplets": ["mnrl", "triplet"],
     "retrieval": ["mnrl", "triplet"],
 }
+_DISTIL_WEIGHT, _LANGUAGE_SAMPLE = 8, 200
 _MARGINS = {"triplet": 0.25, "contrastive": 0.5}  # As shares of the distance between unrelated texts.
 
 
@@ -36,7 +38,34 @@ def choose_losses(sets: Sequence[Examples], settings: Settings) -> list[Loss]:
             )
     if settings.hard_negatives and all(data.has_values for data in sets):
         raise SemsearchError("--hard-negatives is for pairs, triplets and retrieval, not for scores or labels.")
-    return [_FITTING[data.shape][0] if settings.loss == "auto" else settings.loss for data in sets]
+    can_distil = not settings.dense and settings.pooling == "auto"
+    if settings.loss == "distil" and not (can_distil and all(_english_side(data) is not None for data in sets)):
+        raise SemsearchError("--loss distil needs translations from or into English, and no --dense or --pooling.")
+
+    def usual(data: Examples) -> Loss:
+        return "distil" if can_distil and _english_side(data) is not None else _FITTING[data.shape][0]
+
+    return [usual(data) if settings.loss == "auto" else settings.loss for data in sets]
+
+
+def _english_side(data: Examples) -> int | None:
+    """If a set's pairs are translations between English and other languages, return which of their texts is English."""
+    if data.shape != "pairs" or not data.is_symmetric:
+        return None
+    sample = data.rows[:: 1 + len(data.rows) // _LANGUAGE_SAMPLE]
+    shares = [detect_languages([row.texts[side] for row in sample]).count("en") / len(sample) for side in (0, 1)]
+    return int(np.argmax(shares)) if min(shares) < 0.1 and max(shares) > 0.5 else None
+
+
+def teacher_vectors(sets: Sequence[Examples], learner: Learner) -> dict[tuple[str, ...], np.ndarray]:
+    """Return, for each translation pair, the base's vector of its English text."""
+    pairs = {
+        row.texts[:2]: row.texts[side]
+        for data in sets
+        if (side := _english_side(data)) is not None
+        for row in data.rows
+    }
+    return dict(zip(pairs, learner.encode(list(pairs.values())).astype(np.float16), strict=True))
 
 
 def refuse_unreachable_margin(settings: Settings, learner: Learner) -> None:
@@ -51,6 +80,7 @@ class BatchLoss:
     positives: Positives
     settings: Settings
     spread: float
+    teacher: dict[tuple[str, ...], np.ndarray] = field(default_factory=dict)
     _made: dict[Loss, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -78,7 +108,14 @@ class BatchLoss:
             if not data.is_symmetric:
                 return forwards
             back = self.positives.false_negatives(others[: len(rows)], anchors)
-            return (forwards + self._ranking(right[: len(rows)], left, back)) / 2
+            both_ways = (forwards + self._ranking(right[: len(rows)], left, back)) / 2
+            return both_ways + self._distilling(rows, left, right[: len(rows)]) if loss == "distil" else both_ways
+
+    def _distilling(self, rows: list[Example], left: Any, right: Any) -> Any:
+        """Pull both texts of a pair towards where the base had the English one."""
+        targets = to_device(np.array([self.teacher[row.texts[:2]] for row in rows]), left.device, np.float32)
+        loss = losses.EmbedDistillLoss(None, distance_metric="cosine")
+        return _DISTIL_WEIGHT * loss.compute_loss_from_embeddings([left, right], [targets, targets])
 
     def _of_values(self, loss: Loss) -> Any:
         if loss == "contrastive":
