@@ -316,11 +316,16 @@ def test_translations_are_taught_from_the_bases_english_vectors(tiny_model, tmp_
     greek = str.maketrans("abcdefghiklmnoprstuvy", "αβψδεφγηικλμνοπρστθωυ")
     english = [f"{row['answer']} That is what they said." for row in PAIRS]
     rows = [{"ell": text.lower().translate(greek) + f" {n}", "eng": f"{text} {n}"} for n, text in enumerate(english)]
-    texts, drift = [row["eng"] for row in rows], {}
+    teacher, cosines = SentenceTransformer(str(tiny_model)).encode([row["eng"] for row in rows]), {}
     for loss in ("auto", "mnrl"):
         path = train(rows, model=tiny_model, out=tmp_path / loss, loss=loss, **QUICK).path
-        before, after = (SentenceTransformer(str(own)).encode(texts) for own in (tiny_model, path))
-        drift[json.loads((path / "training.json").read_bytes())["data"][0]["loss"]] = np.linalg.norm(after - before)
-    assert drift["distil"] < drift["mnrl"] / 2
+        model, used = (
+            SentenceTransformer(str(path)),
+            json.loads((path / "training.json").read_bytes())["data"][0]["loss"],
+        )
+        cosines[used] = np.array(
+            [(model.encode([row[own] for row in rows]) * teacher).sum(1).mean() for own in rows[0]]
+        )
+    assert (cosines["distil"] > cosines["mnrl"] + 0.05).all()
     with pytest.raises(SemsearchError, match="needs translations"):
         train(PAIRS, model=tiny_model, out=tmp_path / "none", loss="distil")
