@@ -88,6 +88,7 @@ def million(setup: Setup) -> None:
             one, four, remote = ([median(timed(job)[1] for job in own) for _ in range(2)][1] for own in jobs)
             print_row(mode, f"{one:.1f}", f"{four:.1f}", f"{four / one:.2f}x", f"{remote:.1f}", f"{remote - one:.1f}")
         print_header("`add` of 1,000 more", "MB written", "seconds")
+        ways[0].add(rows("warm-", range(20)), vectors[:20])  # The language detector unpacks into a temporary file.
         for round in range(4):
             places, before = range(setup.size(1000)), written()
             new = vectors[places] + np.random.default_rng().normal(0, 0.01, vectors[places].shape)

@@ -32,13 +32,14 @@ LAST_ROW = {
     "mining_scale": "| 200 |",
     "peers": "| 1,000 |",
     "readers": "| all |",
+    "recipes": "English STS",
     "retrieval": "first 256 tokens",
     "serving": "| 16 |",
     "shards": "round 4",
     "sizes": "a.xlsx",
     "soak": "change model",
     "startup": "--help",
-    "training": "English STS",
+    "training": "hybrid nDCG@10",
     "training_speed": "frozen word embeddings",
 }
 
@@ -80,6 +81,11 @@ def tiny_data(tmp_path_factory):
         files[f"parallel-en-fa/{name}.tsv"] = table("eng pes", mark="\t", count=20)
     files["questions/cisi.tsv"] = "id\tquestion\n" + "".join(f"d{n}\tWhat of day {n}?\n" for n in range(60))
     files["tatoeba/eng-pes.tsv"] = table("eng pes", mark="\t")
+    for name in ("tatoeba/eng-yue.tsv", "parallel-en-yue/ntrex.tsv"):
+        files[name] = table("eng yue", mark="\t", count=20)
+    files["parallel-en-fa/tatoeba-manythings.tsv"] += "".join(
+        f"\nRoom {n} is cold.\tاتاق {n} سرد است" for n in range(9)
+    )
     for seed, code in enumerate(("de", "zh")):
         for side in (code, "en"):
             lines = (f"{side}-{n}\t{text}\n" for n, text in enumerate(filler(80, seed)))

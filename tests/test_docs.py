@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from examples.contrast import contrasts
 from tests.helpers import MINILM, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -56,3 +57,17 @@ def test_the_whole_loop_ends_better_than_it_began(execute):
     lines = execute(sys.executable, "examples/loop.py", MINILM).splitlines()
     before, after = (float(re.search(r"mrr@10 ([\d.]+)", line)[1]) for line in lines)
     assert (after > before, lines[-1].endswith("handbook/it/backups.rst")) == (True, True)
+
+
+def test_contrast_triplets_differ_as_they_claim():
+    rows = list(contrasts(["The soup isn't cold today.", "She helped us at once.", "Owls hunt."]))
+    said = [text.replace("n't", " not") for text in (rows[0]["anchor"], rows[0]["positive"], *rows[0]["negative"])]
+    assert [text.removeprefix("The soup is ").removesuffix(" today.") for text in said] in (
+        ["cold", "not hot", "not cold", "hot"],
+        ["not cold", "hot", "cold", "not hot"],
+    )
+    assert (rows[-1]["positive"], rows[-1]["negative"]) == (
+        "We were helped by her at once.",
+        ["We helped her at once."],
+    )
+    assert not any("Owls" in row["anchor"] for row in rows)

@@ -15,7 +15,7 @@ from semsearch.text.languages import is_plainly_english, stop_words_among
 from semsearch.text.normalise import UNSPACED, ascii_digits, compatible, fold, unwrapped
 from semsearch.text.stems import OTHER_LANGUAGES, stems
 
-TERMS_VERSION = 2
+TERMS_VERSION = 3
 
 _PAIRED = rf"[{UNSPACED}\p{{Hangul}}]"  # Indexed as pairs of characters.
 _WORD = rf"[[\p{{L}}\p{{N}}\p{{M}}\u00ad\u200c\u200d]--{_PAIRED}]+"
