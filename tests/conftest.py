@@ -20,6 +20,11 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_make_parametrize_id(val):
+    """A packed file holds the time, and the workers must agree on the tests' names."""
+    return "bytes" if isinstance(val, bytes) else None
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch_devices("cuda"):
         pytest.skip("no GPU")
