@@ -79,7 +79,7 @@ def compare(setup: Setup, name: str, vectors: np.ndarray, asked: dict[str, np.nd
         tenths, cells = [np.partition(vectors @ query, -10)[-10] - 1e-4 for query in queries], []
         for change in WITHOUT_IVF_RULE.values():
             changed = patch.object(
-                file, "IvfSearcher", lambda own, tuning, c=change: IvfSearcher(own, replace(tuning, **c))
+                file, "IvfSearcher", lambda own, tuning, codes, c=change: IvfSearcher(own, replace(tuning, **c), codes)
             )
             with (
                 changed,

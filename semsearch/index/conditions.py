@@ -87,7 +87,10 @@ def is_empty(filter: Filter | None) -> bool:
     """Whether a filter asks nothing of a document, or has a branch that asks nothing."""
     if isinstance(filter, Joined):
         return (all if filter.needs_all else any)(map(is_empty, filter.parts))
-    return filter is None or (isinstance(filter, Not) and not filter.part[-1])  # $nin with an empty list.
+    match filter:
+        case None | Not(Condition(_, "=", [])):  # As from $nin with an empty list.
+            return True
+    return False
 
 
 def is_negated(filter: Filter) -> bool:

@@ -80,7 +80,7 @@ def test_the_command_names_what_a_filter_or_a_sync_would_otherwise_hide(tmp_path
         (["info"], set()),
         (["index"], set()),
         (["query", "hotel", "--mode", "keyword"], set()),
-        (["query", "hotel"], {"onnxruntime", "tokenizers", "faiss"}),
+        (["query", "hotel"], {"onnxruntime", "tokenizers"}),
     ],
 )
 def test_only_what_is_needed_is_imported(handbook, command, expected):

@@ -145,13 +145,17 @@ def test_in_firefox(served, firefox):
     def find(selector):
         return firefox.find_element("css selector", selector)
 
+    def click(selector):
+        time.sleep(0.7)  # This driver takes two quick clicks for a double click, wherever they fall.
+        find(selector).click()
+
     firefox.navigate(served[1])
     find("#q").send_keys("paid holiday days\n")
-    find("#hits[aria-busy=false] .title").click()
+    click("#hits[aria-busy=false] .title")
     assert "28 days" in find(".context mark").text
-    find(".verdict").click()
+    click(".verdict")
     assert find("[aria-pressed=true]").text == "✓ Right"
-    find(".like").click()
+    click(".like")
     assert find(".verdict[hidden]") and "like handbook/people/leave.md" in find("#status").text
     firefox.go_back()
     assert "28 days" in find("li:has([aria-pressed=true]) .context mark").text

@@ -151,7 +151,7 @@ def test_a_plain_half_precision_encoder_gets_a_head_and_keeps_its_prompts(tiny_m
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"loss": "cosent"}, "holds pairs.*Use mnrl or triplet"),
+        ({"loss": "cosent"}, "holds pairs.*Use mnrl or distil or triplet"),
         ({"loss": "triplet", "distance": "euclidean", "margin": 5}, "can never be met"),
         ({"batch_size": 1}, "--batch-size must be a whole number, at least 2"),
         ({"lr": float("nan")}, "--lr must be"),

@@ -249,3 +249,4 @@ def test_awkward_rows_are_stored_as_they_are_meant(index):
         index.add({"review": None, "tenant": "acme"})
     with pytest.raises(SemsearchError, match="filter is empty"):
         index.remove(where={"tenant": {"$nin": []}})
+    assert (index.remove(where={"tenant": {"$exists": False}}), ids(index.documents())) == (1, ["a"])
