@@ -128,7 +128,8 @@ def test_axe_finds_no_barrier(visit, scheme):
 
 
 def search_open_and_mark(page, index):
-    page.get_by_role("searchbox").fill(query := f"paid holiday {page.url}")
+    feedback_file(index.path).unlink(missing_ok=True)
+    page.get_by_role("searchbox").fill(query := "paid holiday days")
     (first := page.get_by_role("listitem").first).locator(".title").click()
     expect(first.locator(".context mark")).to_contain_text("28 days")
     first.get_by_text("✓ Right").click()
@@ -138,7 +139,6 @@ def search_open_and_mark(page, index):
     expect(page.get_by_role("status")).to_contain_text("like handbook/people/leave.md")
     page.evaluate("history.back()")
     expect(first.locator(".context mark")).to_contain_text("28 days")
-    feedback_file(index.path).unlink()
 
 
 def test_in_firefox(served, firefox):
@@ -149,17 +149,17 @@ def test_in_firefox(served, firefox):
         time.sleep(0.7)  # This driver takes two quick clicks for a double click, wherever they fall.
         find(selector).click()
 
+    feedback_file(served[0].path).unlink(missing_ok=True)
     firefox.navigate(served[1])
     find("#q").send_keys("paid holiday days\n")
     click("#hits[aria-busy=false] .title")
-    assert "28 days" in find(".context mark").text
+    assert "28 days" in find(".reading:not([hidden]) .context mark").text
     click(".verdict")
     assert find("[aria-pressed=true]").text == "✓ Right"
     click(".like")
     assert find(".verdict[hidden]") and "like handbook/people/leave.md" in find("#status").text
     firefox.go_back()
-    assert "28 days" in find("li:has([aria-pressed=true]) .context mark").text
-    feedback_file(served[0].path).unlink()
+    assert "28 days" in find("li:has([aria-pressed=true]) .reading:not([hidden]) .context mark").text
 
 
 @pytest.mark.skipif(not shutil.which("nginx"), reason="nginx is not installed")
