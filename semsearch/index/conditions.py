@@ -24,6 +24,7 @@ _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _CONDITION = re.compile(rf"\s*({_QUOTED}\s*|[^<>=]+?)(!=|>=|<=|==|=|>|<)(.*)", re.DOTALL)
 _IN_QUOTES = re.compile(rf"{_QUOTED}|'[^']*'", re.DOTALL)
 _SECOND_CONDITION = re.compile(r"^[<>=]|(?:[\s,;|]|&&)\s*+[^\W\d][\w.]*+\s*+!?[<>=]")
+_ALTERNATIVES = re.compile(r"[-\d.]+(?: (?:or|and) [-\d.]+)+", re.IGNORECASE)
 
 
 class Unquoted(str):
@@ -85,9 +86,9 @@ def named_fields(filter: Filter | None) -> Iterator[str]:
 
 def is_empty(filter: Filter | None) -> bool:
     """Whether a filter asks nothing of a document, or has a branch that asks nothing."""
-    if isinstance(filter, Joined):
-        return (all if filter.needs_all else any)(map(is_empty, filter.parts))
     match filter:
+        case Joined(needs_all, parts):
+            return (all if needs_all else any)(map(is_empty, parts))
         case None | Not(Condition(_, "=", [])):  # As from $nin with an empty list.
             return True
     return False
@@ -137,6 +138,10 @@ def _from_text(text: str) -> Filter:
         raise SemsearchError(
             f"{shown} is not a condition: it has more than one sign. Give each condition by itself, with one of "
             f"= != < <= > >=, and put double quotes around a value that holds such a sign."
+        )
+    if _ALTERNATIVES.fullmatch(value):
+        raise SemsearchError(
+            f"{shown} has several values. Write a filter in JSON with $in, or put double quotes around a single value."
         )
     return _condition(valid_unicode(str(_unquoted(field))), sign, [_unquoted(value)])
 

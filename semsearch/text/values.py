@@ -72,7 +72,7 @@ _MONTH_LANGUAGES = "en de fr es it nl pt pl ru tr sv cs".split()
 def plain_text(value: Any) -> str:
     """Return the text by which a value equals another."""
     text = "" if value is None else value.isoformat() if hasattr(value, "isoformat") else str(value)
-    text = unicodedata.normalize("NFC", valid_unicode(text)).strip()
+    text = unicodedata.normalize("NFC", valid_unicode("" if text.isspace() else text))
     return text.lower() if len(text) < 6 and text.lower() in ("true", "false") else text
 
 
@@ -80,7 +80,7 @@ def readings(value: Any, text: str) -> tuple[Reading, ...]:
     """Return what a value may mean as a number or a date. `text` is its `plain_text`."""
     if isinstance(value, float):
         return (Reading(Kind.NUMBER, value),) * math.isfinite(value)
-    if len(text) > _LONGEST or not _HAS_DIGIT(text):
+    if len(text := text.strip()) > _LONGEST or not _HAS_DIGIT(text):
         return ()
     return (Reading(Kind.NUMBER, int(text)),) if _INTEGER(text) else _written(text)
 

@@ -51,11 +51,12 @@ def _copy(database: Database, models: ModelLoader, draft: Path) -> None:
         with copy.connection() as db:
             database.verify(db)
         if (model := copy.state().bound_model(database.folder)) and model.folder:
-            if not model.is_intact():
+            try:
+                model.copy_to(draft / model.folder.name)
+            except SemsearchError as error:
                 raise SemsearchError(
                     f"The model of {database.folder} has just changed, or is damaged. Run `semsearch info --check`, "
                     "and back up again."
-                )
-            model.copy_to(draft / model.folder.name)
+                ) from error
         with writing(copy, models.in_folder(draft)):
             pass

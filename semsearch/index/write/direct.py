@@ -41,7 +41,7 @@ def add_documents(database: Database, models: ModelLoader, rows: Any, vectors: A
             if source is not None:
                 raise SemsearchError(f"The id {id!r} belongs to the source {source!r}. Give the document another.")
         writer.apply(puts(), bar.update)
-    return list(filter(checked.shard.keeps, checked.ids)) if checked.shard else checked.ids
+    return checked.kept_ids
 
 
 def update_document(writer: Writer, id: str, metadata: Mapping[str, Any]) -> None:

@@ -39,9 +39,11 @@ class Additions:
     def __init__(self, rows: Any, vectors: Any, columns: Columns, state: State) -> None:
         self.ids: list[str] = []
         """One for each row so far."""
+        self.kept_ids: list[str] = []
+        """Those of them that belong in this index, which may be a shard."""
         self.passed_over: set[int] = set()
         """The rows that belong to another shard, or that have no id of their own and equal an earlier one."""
-        self.shard = Shard.of(state)
+        self._shard = Shard.of(state)
         self.vectors = None if vectors is None else outside_vectors(state, vectors, "<f2")
         self._rows, self._columns, self._state = rows_in_memory(rows), columns, state
         self._seen: set[str] = set()
@@ -49,7 +51,7 @@ class Additions:
     def __iter__(self) -> Iterator[Addition]:
         for row in self._rows:
             id, addition = self._checked(row)
-            if self.shard and not self.shard.keeps(addition.id):
+            if not (is_kept := self._shard is None or self._shard.keeps(addition.id)):
                 self.passed_over.add(len(self.ids))
             elif addition.id not in self._seen:
                 self._seen.add(addition.id)
@@ -60,6 +62,8 @@ class Additions:
                 first = self.ids.index(addition.id)
                 raise SemsearchError(f"Documents {first} and {len(self.ids)} both have the id {addition.id!r}.")
             self.ids.append(addition.id)
+            if is_kept:
+                self.kept_ids.append(addition.id)
         if self.vectors is not None and len(self.vectors) != len(self.ids):
             raise SemsearchError(f"There are {len(self.ids):,} documents and {len(self.vectors):,} vectors.")
 

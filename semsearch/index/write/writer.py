@@ -224,7 +224,7 @@ class Writer:
         files = self.state.vector_files
         vectors_lost = bool(files and not files.are_intact(self.folder, self.state.dimension))
         if keywords_lost or vectors_lost:
-            log.info("Rebuilding the search files of %s from its database.", self.folder)
+            log.info("Building the search files from the database. Nothing is embedded again.")
         if keywords_lost:
             self.rebuild(keywords=True, vectors=False)
         if vectors_lost:

@@ -129,8 +129,11 @@ def rows_in_memory(data: Any) -> Iterator[Any]:
         yield from rows_in_memory(data.to_frame().T.reset_index(drop=True))  # One row of a data frame.
     elif hasattr(data, "iter_rows"):  # Polars
         yield from data.iter_rows(named=True)
-    elif hasattr(data, "to_batches"):
-        yield from (row for batch in data.to_batches(_BATCH_ROWS) for row in batch.to_pylist())
+    elif hasattr(data, "to_pylist"):  # Arrow
+        for start in range(0, len(data), _BATCH_ROWS):
+            yield from data.slice(start, _BATCH_ROWS).to_pylist()
+    elif hasattr(data, "read_next_batch"):
+        yield from (row for batch in data for row in rows_in_memory(batch))
     elif isinstance(data, Mapping) and data and not any(map(_is_one_value, data.values())):
         if any(hasattr(split, "column_names") for split in data.values()):
             raise SemsearchError(f"This data set has splits. Give one of them: {first_few(data)}.")

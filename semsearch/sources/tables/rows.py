@@ -101,7 +101,9 @@ def shown_text(cell: Any) -> str:
 
 def _metadata_value(cell: Any) -> Any:
     """A number stays one, with all its digits, unless its cell shows something else, such as 7.5% or 02134."""
-    return (cell.text if cell.reads_differently else cell.real) if isinstance(cell, Shown) else cell  # type: ignore[attr-defined]
+    if isinstance(cell, Shown):
+        cell = cell.text if cell.reads_differently else cell.real  # type: ignore[attr-defined]
+    return cell.strip() if isinstance(cell, str) else cell
 
 
 def _numbers_text(table: Table, cells: Mapping[str, Any]) -> str:

@@ -78,6 +78,7 @@ def test_path(three, glob, expected):
     [
         ("price>100 and year=2020", "more than one sign"),
         ("lang=de or lang=en", "more than one sign"),
+        ("year=2019 or 2020", "several values"),
         ("year=>2020", "more than one sign"),
         ("2000<year<2020", "more than one sign"),
         ("year>", "no value"),
@@ -252,3 +253,18 @@ def test_filters_follow_long_documents_through_edits_and_a_change_of_model(index
             ]
             assert sorted(ids(index.search("memo", where=where))) == list(expected)
         index.sync(model=tiny_model)
+
+
+def test_spaces_around_a_value_count():
+    with Index.create(":memory:", dimension=3) as index:
+        tenants = ["a", " a", "a "]
+        index.add([Document(f"<{own}>", "note", {"tenant": own, "n": " 7 "}) for own in tenants], vectors=np.eye(3))
+        assert [ids(index.search("note", where={"tenant": own})) for own in tenants] == [["<a>"], ["< a>"], ["<a >"]]
+        assert len(index.search("note", where={"n": 7})) == 3
+
+
+def test_spaces_around_a_tables_cell_are_no_part_of_it(tmp_path, tiny_model):
+    (tmp_path / "a.csv").write_text("id,text,team\n1,Paid holiday is long, hr \n2,The printer is broken,it\n")
+    with Index.create(":memory:", tiny_model) as index:
+        index.sync(tmp_path / "a.csv", text=["text"])
+        assert [hit.metadata for hit in index.search("holiday", where={"team": "hr"})] == [{"team": "hr"}]

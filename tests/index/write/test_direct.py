@@ -120,6 +120,8 @@ SHAPES = {
     "pandas with an index": lambda: pandas.DataFrame(ROWS).convert_dtypes().set_index("id"),
     "polars": lambda: polars.DataFrame(ROWS),
     "arrow": lambda: pyarrow.Table.from_pylist(ROWS),
+    "arrow batch": lambda: pyarrow.RecordBatch.from_pylist(ROWS),
+    "arrow stream": lambda: pyarrow.Table.from_pylist(ROWS).to_reader(1),
     "data set": lambda: datasets.Dataset.from_list(ROWS),
     "streamed data set": lambda: datasets.Dataset.from_list(ROWS).to_iterable_dataset(),
 }
