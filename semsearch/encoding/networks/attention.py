@@ -68,7 +68,7 @@ class Packed:
         if window is not None and window < self._longest - 1:
             band = _band(query.shape[2], self._longest, window, self._device)
             visible = (visible & band) | ~self._mask[:, None, : query.shape[2], None]  # Padding must see something.
-        attended = scaled_dot_product_attention(query, key, value, visible, dropout).transpose(1, 2)
+        attended = _attention(query, key, value, visible, dropout).transpose(1, 2)
         flat = attended.flatten(2).flatten(0, 1)
         return flat if first_only else flat.index_select(0, self._places)
 
@@ -148,6 +148,14 @@ def onnx_attention(query: Any, key: Any, value: Any, bias: Any = None) -> Any:
         shape=inputs[0].shape,
         version=1,
     )
+
+
+def _attention(query: Any, key: Any, value: Any, visible: Any, dropout: float) -> Any:
+    """A CPU trains attention in float32: on short texts, torch's backward pass takes five times as long in bf16."""
+    if query.device.type != "cpu" or not query.requires_grad:
+        return scaled_dot_product_attention(query, key, value, visible, dropout)
+    with torch.autocast("cpu", enabled=False):
+        return scaled_dot_product_attention(query.float(), key.float(), value.float(), visible, dropout).to(value.dtype)
 
 
 def _band(queries: int, keys: int, window: int, device: torch.device) -> Any:
