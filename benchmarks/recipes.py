@@ -66,9 +66,11 @@ def default_similarity(setup: Setup) -> None:
 
 def duplicates(setup: Setup) -> None:
     folder = setup.data / "quora"
-    sets = {own: list(triplets(read_rows(folder / f"{own}.csv"))) for own in ("train", "dev", "test")}
-    models = trained(setup, "duplicate-questions", sets["train"], eval=sets["dev"][:300], max_rows=setup.size(3000))
-    compare("BERT: mined test triplets, accuracy", "accuracy", models, sets["test"])
+    mined, test = (list(triplets(read_rows(folder / f"{own}.csv"))) for own in ("train", "test"))
+    for name, options in {"duplicate-questions": {}, "duplicates": {"model": "google-bert/bert-base-uncased"}}.items():
+        models = trained(setup, name, mined, **options)
+        compare(f"{name}: mined test triplets, accuracy", "accuracy", models, test)
+        compare(f"{name}: labelled held-out triplets, accuracy", "accuracy", models, folder / "triplets-heldout.csv")
 
 
 def persian(setup: Setup) -> None:
@@ -82,7 +84,15 @@ def persian(setup: Setup) -> None:
 
 def default_persian(setup: Setup) -> None:
     tables = [setup.data / "parallel-en-fa" / f"{name}.tsv" for name in PERSIAN]
-    tatoeba(setup, "default", trained(setup, "persian", *tables, model=setup.search_model), "pes")
+    models = trained(setup, "persian", *tables, model=setup.search_model)
+    for code in ("pes", "deu", "cmn"):  # The other two show what it costs in languages that were not trained.
+        tatoeba(setup, "default", models, code)
+
+
+def longer_persian(setup: Setup) -> None:
+    tables = sorted((setup.data / "parallel-en-fa").glob("*.tsv"))
+    models = trained(setup, "persian-longer", *tables, model=setup.search_model, epochs=3, lr=2e-4, embedding_lr=8e-3)
+    tatoeba(setup, "default, trained longer", models, "pes")
 
 
 def cantonese(setup: Setup) -> None:
@@ -95,8 +105,8 @@ def negation(setup: Setup) -> None:
     sentences = [row["eng"] for row in read_rows(setup.data / "parallel-en-fa" / "tatoeba-manythings.tsv")]
     sentences += (row["sentence1"] for path in (sts, setup.data / "quora") for row in read_rows(path / "train.csv"))
     made = saved(setup.work / "contrast.jsonl", contrasts(sentences))
-    quicker = {"batch_size": 32, "epochs": 1, "lr": 1e-4, "embedding_lr": 1e-3, "dropout": False}
-    models = trained(setup, "word-order-and-negation", folder / "paws", folder / "snli-cad", made, sts, **quicker)
+    tuned = {"batch_size": 32, "lr": 2e-4, "embedding_lr": 0, "scale": 100, "dropout": False}
+    models = trained(setup, "word-order-and-negation", folder / "paws", folder / "snli-cad", made, sts, **tuned)
     for name in ("paws/test", "snli-cad/test", "semantoneg/test-negation", "semantoneg/test-antonym"):
         compare(f"{name}, accuracy", "accuracy", models, folder / f"{name}.csv")
     compare("English STS, Spearman", "spearman", models, sts)
@@ -104,5 +114,5 @@ def negation(setup: Setup) -> None:
 
 if __name__ == "__main__":
     print_header("", "before", "after")
-    parts = similarity, default_similarity, duplicates, persian, default_persian, cantonese, negation
-    run(__doc__, *parts, epochs={"type": float, "default": 0.15, "help": "for distiluse; the recipe has 4"})
+    parts = similarity, default_similarity, duplicates, persian, default_persian, longer_persian, cantonese, negation
+    run(__doc__, *parts, epochs={"type": float, "default": 0.3, "help": "for distiluse; the recipe has 4"})

@@ -14,8 +14,12 @@ from semsearch import Index
 
 
 def triplets(rows):
-    """Matches of matches count as matches. A match that nobody has labelled can still end up as a negative."""
+    """Each match makes two, one from either side. Matches of matches count as matches.
+
+    A match that nobody has labelled can still end up as a negative.
+    """
     matches = [(row["sentence1"], row["sentence2"]) for row in rows if row["label"] == "1"]
+    matches += [(other, one) for one, other in matches]
     texts = list(dict.fromkeys(row[side] for row in rows for side in ("sentence1", "sentence2")))
     groups = DisjointSet(texts)
     for pair in matches:

@@ -80,7 +80,9 @@ def tiny_data(tmp_path_factory):
     for name in "tatoeba-manythings parsinlu-qqp-dev parsinlu-mizan-dev ntrex tico19".split():
         files[f"parallel-en-fa/{name}.tsv"] = table("eng pes", mark="\t", count=20)
     files["questions/cisi.tsv"] = "id\tquestion\n" + "".join(f"d{n}\tWhat of day {n}?\n" for n in range(60))
-    files["tatoeba/eng-pes.tsv"] = table("eng pes", mark="\t")
+    for code in ("pes", "deu", "cmn"):
+        files[f"tatoeba/eng-{code}.tsv"] = table(f"eng {code}", mark="\t")
+    files["quora/triplets-heldout.csv"] = files["triplets/paws/test.csv"]
     for name in ("tatoeba/eng-yue.tsv", "parallel-en-yue/ntrex.tsv"):
         files[name] = table("eng yue", mark="\t", count=20)
     files["parallel-en-fa/tatoeba-manythings.tsv"] += "".join(

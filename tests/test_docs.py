@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 from examples.contrast import contrasts
+from examples.mine_triplets import triplets
 from tests.helpers import MINILM, ROOT
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -57,6 +58,19 @@ def test_the_whole_loop_ends_better_than_it_began(execute):
     lines = execute(sys.executable, "examples/loop.py", MINILM).splitlines()
     before, after = (float(re.search(r"mrr@10 ([\d.]+)", line)[1]) for line in lines)
     assert (after > before, lines[-1].endswith("handbook/it/backups.rst")) == (True, True)
+
+
+def test_a_mined_negative_shares_words_and_is_no_match_of_a_match():
+    learn, study, begin = "How do I learn chess?", "How can I study chess?", "How do I begin to learn chess?"
+    pairs = [(learn, study, "1"), (study, begin, "1"), ("Who invented chess?", "Why is snow white?", "0")]
+    rows = list(triplets([dict(zip(("sentence1", "sentence2", "label"), pair, strict=True)) for pair in pairs]))
+    assert {(row["anchor"], row["positive"]) for row in rows} == {
+        (learn, study),
+        (study, learn),
+        (study, begin),
+        (begin, study),
+    }
+    assert {row["negative"] for row in rows} == {"Who invented chess?"}
 
 
 def test_contrast_triplets_differ_as_they_claim():

@@ -51,7 +51,8 @@ class Run:
     def train(self, base: Model, trust_remote_code: bool) -> tuple[Verdict, Path]:
         model = load_encoder(base.name, base.files(), trust_remote_code).to(self._args.device)
         learner = Learner(base.name, model, self._precision)
-        self._settings = defaults.settled(self._settings, self._sets, learner, self._args.world_size)
+        distils = set(self._losses) == {"distil"}
+        self._settings = defaults.settled(self._settings, self._sets, learner, self._args.world_size, distils)
         refuse_unreachable_margin(self._settings, learner)
         outcome: list[Any] = [None]
         with ExitStack() as stack:

@@ -318,7 +318,7 @@ def test_translations_are_taught_from_the_bases_english_vectors(tiny_model, tmp_
     rows = [{"ell": text.lower().translate(greek) + f" {n}", "eng": f"{text} {n}"} for n, text in enumerate(english)]
     teacher, cosines = SentenceTransformer(str(tiny_model)).encode([row["eng"] for row in rows]), {}
     for loss in ("auto", "mnrl"):
-        path = train(rows, model=tiny_model, out=tmp_path / loss, loss=loss, **QUICK).path
+        path = train(rows, model=tiny_model, out=tmp_path / loss, loss=loss, embedding_lr=0.002, **QUICK).path
         model, used = (
             SentenceTransformer(str(path)),
             json.loads((path / "training.json").read_bytes())["data"][0]["loss"],

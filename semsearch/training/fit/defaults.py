@@ -1,10 +1,8 @@
 """Settle what the user left open. docs/train.md has the reasons."""
 
 import math
-import timeit
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import torch
 
@@ -23,15 +21,22 @@ _MOST_EVALUATIONS = 20
 _GPU_STEPS_AN_EVALUATION = 30  # There, writing the best weights down takes as long as several steps.
 _RATE_FOR_MATCHES, _RATE_FOR_VALUES = 1e-4, 3e-5
 _EMBEDDING_STEP = 100
+_TRANSLATION_STEPS, _TRANSLATION_EPOCHS, _TRANSLATION_EMBEDDING_STEP = (
+    500,
+    3,
+    500,
+)  # A new language is mostly new words.
 _TUNED_WIDTH = 384
 
 
-def settled(settings: Settings, sets: Sequence[Examples], learner: Learner, processes: int = 1) -> Settings:
+def settled(
+    settings: Settings, sets: Sequence[Examples], learner: Learner, processes: int = 1, distils: bool = False
+) -> Settings:
     """Fill in the batch size, epochs and learning rates that the user left open."""
     has_values = any(data.has_values for data in sets)
     usual = (_RATE_FOR_VALUES if has_values else _RATE_FOR_MATCHES) * min(1, _TUNED_WIDTH / learner.width)
     batch_size, device = settings.batch_size or _BATCH, learner.model.device
-    epochs = settings.epochs or _epochs(sets, batch_size)
+    epochs = settings.epochs or _epochs(sets, batch_size, distils)
     if not settings.batch_size and device.type == "cuda":
         memory = torch.cuda.get_device_properties(device).total_memory  # Not the free part: a resumed run must agree.
         batch_size = gpu_batch_size(sets, learner, memory, epochs / processes)
@@ -40,7 +45,8 @@ def settled(settings: Settings, sets: Sequence[Examples], learner: Learner, proc
     if embedding_rate is None:
         table = learner.word_embeddings
         size = 0 if has_values or table is None else table.weight.detach()[::100].std().item()
-        embedding_rate = float(f"{_EMBEDDING_STEP * size * min(rate, 2 * usual):.2g}")
+        step = _TRANSLATION_EMBEDDING_STEP if distils else _EMBEDDING_STEP
+        embedding_rate = float(f"{step * size * min(rate, 2 * usual):.2g}")
     return replace(settings, batch_size=batch_size, epochs=epochs, lr=rate, embedding_lr=embedding_rate)
 
 
@@ -55,9 +61,10 @@ def gpu_batch_size(sets: Sequence[Examples], learner: Learner, memory: int, epoc
     return max(_BATCH, 1 << int(math.log2(max(1, most))))
 
 
-def _epochs(sets: Sequence[Examples], batch_size: int) -> int:
+def _epochs(sets: Sequence[Examples], batch_size: int, distils: bool) -> int:
     steps = sum(math.ceil(len(data.rows) / batch_size) for data in sets)
-    return min(_MOST_EPOCHS, math.ceil(_ENOUGH_STEPS / steps))
+    least = min(_TRANSLATION_EPOCHS, math.ceil(_TRANSLATION_STEPS / steps)) if distils else 1
+    return max(least, min(_MOST_EPOCHS, math.ceil(_ENOUGH_STEPS / steps)))
 
 
 def evaluations(sets: Sequence[Examples], judges: Sequence[Examples], epochs: float, gpu_steps: int | None) -> int:
@@ -69,16 +76,7 @@ def evaluations(sets: Sequence[Examples], judges: Sequence[Examples], epochs: fl
 
 
 def with_cpu_precision(settings: Settings, device: Device) -> Settings:
-    """On a processor that is faster in bf16, choose that, unless the user has chosen."""
+    """On a processor with instructions for bf16, choose that, unless the user has chosen."""
     is_open = settings.precision == "auto" and Hardware(device).device_for(bulk=True) == "cpu"
-    return replace(settings, precision="bf16") if is_open and _has_fast_bf16() else settings
-
-
-def _has_fast_bf16() -> bool:
-    """Time a matrix product. Processors with instructions for bf16 take half as long as in float32, others longer."""
-
-    def seconds(kind: Any) -> float:
-        left, right = torch.ones(256, 384, dtype=kind), torch.ones(1536, 384, dtype=kind)
-        return min(timeit.repeat(lambda: torch.nn.functional.linear(left, right), number=1, repeat=50))
-
-    return seconds(torch.bfloat16) < 0.75 * seconds(torch.float32)
+    has_bf16 = any(map(torch.cpu.get_capabilities().get, ("avx512_bf16", "amx_bf16")))
+    return replace(settings, precision="bf16") if is_open and has_bf16 else settings

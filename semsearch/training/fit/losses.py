@@ -25,7 +25,7 @@ _FITTING: dict[Shape, list[Loss]] = {  # The first of each is the default.
     "triplets": ["mnrl", "triplet"],
     "retrieval": ["mnrl", "triplet"],
 }
-_DISTIL_WEIGHT, _LANGUAGE_SAMPLE = 8, 200
+_DISTIL_WEIGHT, _LANGUAGE_SAMPLE = 2, 200
 _MARGINS = {"triplet": 0.25, "contrastive": 0.5}  # As shares of the distance between unrelated texts.
 
 

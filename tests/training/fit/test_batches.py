@@ -7,7 +7,7 @@ from sentence_transformers.sentence_transformer import losses
 from semsearch.encoding.models.identity import Model
 from semsearch.encoding.networks.loading import load_encoder
 from semsearch.sources.labelled.examples import Example, Examples
-from semsearch.training.fit.defaults import gpu_batch_size
+from semsearch.training.fit.defaults import gpu_batch_size, settled, with_cpu_precision
 from semsearch.training.fit.learner import Learner
 from semsearch.training.fit.losses import BatchLoss
 from semsearch.training.fit.negatives import Positives, with_hard_negatives
@@ -78,3 +78,20 @@ def test_hard_negatives_are_close_but_not_likely_matches():
 def test_a_gpus_batch_grows_with_the_data_and_the_card(tiny_model, rows, gigabytes, epochs, expected):
     data = Examples("x", "pairs", [Example("one two", "three four")] * rows)
     assert gpu_batch_size([data], load(tiny_model), gigabytes * 1e9, epochs) == expected
+
+
+@pytest.mark.parametrize(("rows", "epochs"), [(200, (8, 8)), (2000, (1, 3)), (10_000, (1, 2)), (20_000, (1, 1))])
+def test_translations_get_more_steps_and_faster_word_embeddings(tiny_model, rows, epochs):
+    sets, learner = [Examples("pairs", "pairs", [Example("a", "b")] * rows)], load(tiny_model)
+    plain, translations = (settled(Settings(), sets, learner, distils=own) for own in (False, True))
+    assert (plain.epochs, translations.epochs) == epochs
+    assert translations.embedding_lr > 4 * plain.embedding_lr
+
+
+@pytest.mark.parametrize(
+    ("flag", "asked", "expected"),
+    [("amx_bf16", "auto", "bf16"), ("amx_bf16", "fp32", "fp32"), ("avx2", "auto", "auto")],
+)
+def test_a_cpu_trains_in_bf16_only_if_it_has_the_instructions(monkeypatch, flag, asked, expected):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": False, flag: True})
+    assert with_cpu_precision(Settings(precision=asked), "cpu").precision == expected
