@@ -25,6 +25,11 @@ def pytest_make_parametrize_id(val):
     return "bytes" if isinstance(val, bytes) else None
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the workers end together."""
+    items.sort(key=lambda item: item.path.name not in ("test_benchmarks.py", "test_docs.py", "test_train.py"))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu") and not torch_devices("cuda"):
         pytest.skip("no GPU")

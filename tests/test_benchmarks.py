@@ -15,6 +15,7 @@ OPTIONS = {
     "adapting": ["--sets", "cisi"],
     "relevance": ["--reranker", "cross-encoder/ms-marco-MiniLM-L6-v2"],
     "gpu": ["--device", "cpu"],
+    "recipes": ["--only", "similarity", "duplicates", "persian", "negation"],  # Each part waits for an ONNX export.
     "sizes": ["--files", "a.md", "a.docx", "a.pdf", "a.xlsx"],
 }
 LAST_ROW = {
@@ -80,11 +81,8 @@ def tiny_data(tmp_path_factory):
     for name in "tatoeba-manythings parsinlu-qqp-dev parsinlu-mizan-dev ntrex tico19".split():
         files[f"parallel-en-fa/{name}.tsv"] = table("eng pes", mark="\t", count=20)
     files["questions/cisi.tsv"] = "id\tquestion\n" + "".join(f"d{n}\tWhat of day {n}?\n" for n in range(60))
-    for code in ("pes", "deu", "cmn"):
-        files[f"tatoeba/eng-{code}.tsv"] = table(f"eng {code}", mark="\t")
+    files["tatoeba/eng-pes.tsv"] = table("eng pes", mark="\t")
     files["quora/triplets-heldout.csv"] = files["triplets/paws/test.csv"]
-    for name in ("tatoeba/eng-yue.tsv", "parallel-en-yue/ntrex.tsv"):
-        files[name] = table("eng yue", mark="\t", count=20)
     files["parallel-en-fa/tatoeba-manythings.tsv"] += "".join(
         f"\nRoom {n} is cold.\tاتاق {n} سرد است" for n in range(9)
     )

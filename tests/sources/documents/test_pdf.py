@@ -1,3 +1,4 @@
+import subprocess
 from io import BytesIO
 
 import pytest
@@ -112,6 +113,8 @@ def test_a_locked_file_says_so(read):
 
 
 def test_a_word_without_spaces_is_whole_though_it_wraps(read, browser):
+    if not subprocess.check_output(["fc-list", ":lang=zh-cn"]):
+        pytest.skip("no Chinese font is installed")
     text = "每天晚上我们都会备份整个数据库然后检查所有的文件是否完整无缺"
     page = browser.new_page()
     page.set_content(f"<meta charset=utf-8><p lang=zh style='width: 9em'>{text}</p>")
