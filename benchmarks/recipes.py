@@ -64,13 +64,16 @@ def default_similarity(setup: Setup) -> None:
     compare("default: STS in nine languages, Spearman", "spearman", models, *folders)
 
 
-def duplicates(setup: Setup) -> None:
+def duplicates(setup: Setup, name: str = "duplicate-questions", **options) -> None:
     folder = setup.data / "quora"
     mined, test = (list(triplets(read_rows(folder / f"{own}.csv"))) for own in ("train", "test"))
-    for name, options in {"duplicate-questions": {}, "duplicates": {"model": "google-bert/bert-base-uncased"}}.items():
-        models = trained(setup, name, mined, **options)
-        compare(f"{name}: mined test triplets, accuracy", "accuracy", models, test)
-        compare(f"{name}: labelled held-out triplets, accuracy", "accuracy", models, folder / "triplets-heldout.csv")
+    models = trained(setup, name, mined, **options)
+    compare(f"{name}: mined test triplets, accuracy", "accuracy", models, test)
+    compare(f"{name}: labelled held-out triplets, accuracy", "accuracy", models, folder / "triplets-heldout.csv")
+
+
+def default_duplicates(setup: Setup) -> None:
+    duplicates(setup, "duplicates", model="google-bert/bert-base-uncased")
 
 
 def persian(setup: Setup) -> None:
@@ -114,5 +117,13 @@ def negation(setup: Setup) -> None:
 
 if __name__ == "__main__":
     print_header("", "before", "after")
-    parts = similarity, default_similarity, duplicates, persian, default_persian, longer_persian, cantonese, negation
-    run(__doc__, *parts, epochs={"type": float, "default": 0.3, "help": "for distiluse; the recipe has 4"})
+    defaults = default_similarity, default_duplicates, default_persian, longer_persian, cantonese
+    run(
+        __doc__,
+        similarity,
+        duplicates,
+        persian,
+        negation,
+        *defaults,
+        epochs={"type": float, "default": 0.3, "help": "for distiluse; the recipe has 4"},
+    )

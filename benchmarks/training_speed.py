@@ -39,9 +39,8 @@ def stock(base, rows, dev, folder, like_ours=False):
 def ours(base, rows, dev, folder):
     from sentence_transformers import SentenceTransformer
 
-    result = semsearch.train(
-        rows, model=base, eval=dev, out=f"{folder}/model", epochs=1, batch_size=BATCH_SIZE, lr=RATE
-    )
+    as_the_peer = {"epochs": 1, "batch_size": BATCH_SIZE, "lr": RATE, "precision": "fp32"}
+    result = semsearch.train(rows, model=base, eval=dev, out=f"{folder}/model", **as_the_peer)
     return SentenceTransformer(str(result.path))
 
 
