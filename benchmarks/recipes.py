@@ -108,8 +108,8 @@ def negation(setup: Setup) -> None:
     sentences = [row["eng"] for row in read_rows(setup.data / "parallel-en-fa" / "tatoeba-manythings.tsv")]
     sentences += (row["sentence1"] for path in (sts, setup.data / "quora") for row in read_rows(path / "train.csv"))
     made = saved(setup.work / "contrast.jsonl", contrasts(sentences))
-    tuned = {"batch_size": 32, "lr": 2e-4, "embedding_lr": 0, "scale": 100, "dropout": False}
-    models = trained(setup, "word-order-and-negation", folder / "paws", folder / "snli-cad", made, sts, **tuned)
+    quicker = {"batch_size": 32, "epochs": 1, "lr": 1e-4, "embedding_lr": 1e-3, "dropout": False}
+    models = trained(setup, "word-order-and-negation", folder / "paws", folder / "snli-cad", made, sts, **quicker)
     for name in ("paws/test", "snli-cad/test", "semantoneg/test-negation", "semantoneg/test-antonym"):
         compare(f"{name}, accuracy", "accuracy", models, folder / f"{name}.csv")
     compare("English STS, Spearman", "spearman", models, sts)
@@ -125,5 +125,5 @@ if __name__ == "__main__":
         persian,
         negation,
         *defaults,
-        epochs={"type": float, "default": 0.3, "help": "for distiluse; the recipe has 4"},
+        epochs={"type": float, "default": 0.1, "help": "for distiluse; the recipe has 4"},
     )

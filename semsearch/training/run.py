@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from dataclasses import asdict, astuple, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -132,11 +133,12 @@ class Run:
         if not verdict.objection and to_beat is not None and to_beat > verdict.mean.after + _ROUNDING:
             objection = f"the model already in {folders.out.name} is better, at {to_beat:.4f}, and stays"
             verdict = replace(verdict, objection=objection)
+        short = partial(short_name, among=[data.name for data in (*sets, *self._judges)])
         record = RunRecord(
             Path(base.name).name if base.folder else base.name,
-            [Trained(short_name(d.name), d.shape, len(d.rows), n) for d, n in zip(sets, self._losses, strict=True)],
+            [Trained(short(d.name), d.shape, len(d.rows), n) for d, n in zip(sets, self._losses, strict=True)],
             self._facts(batch_loss),
-            replace(verdict, each=[replace(each, data=short_name(each.data)) for each in verdict.each]),
+            replace(verdict, each=[replace(each, data=short(each.data)) for each in verdict.each]),
             step,
             [(0, verdict.mean.before), *sorted(tracker.scores.items())],
             losses,

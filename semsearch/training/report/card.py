@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path, PurePath
 from typing import Any
@@ -29,10 +30,11 @@ class RunRecord:
     losses: list[tuple[int, float]]
 
 
-def short_name(name: str) -> str:
-    """Return a file's name without the folders that lead to it, since a model card gets shared."""
+def short_name(name: str, among: Sequence[str]) -> str:
+    """Drop the folders that lead to a file, since a model card gets shared. Namesakes keep one, to tell them apart."""
     path = PurePath(name)
-    return name if "://" in name else "/".join(path.parts[-1 if path.is_absolute() else -2 :])
+    has_namesake = any(other != name and PurePath(other).name == path.name for other in among)
+    return name if "://" in name else "/".join(path.parts[-1 if path.is_absolute() and not has_namesake else -2 :])
 
 
 def write_card(record: RunRecord, folder: Path) -> None:
