@@ -64,7 +64,7 @@ def default_similarity(setup: Setup) -> None:
     compare("default: STS in nine languages, Spearman", "spearman", models, *folders)
 
 
-def duplicates(setup: Setup, name: str = "duplicate-questions", **options) -> None:
+def quora(setup: Setup, name: str, **options) -> None:
     folder = setup.data / "quora"
     mined, test = (list(triplets(read_rows(folder / f"{own}.csv"))) for own in ("train", "test"))
     models = trained(setup, name, mined, **options)
@@ -72,8 +72,12 @@ def duplicates(setup: Setup, name: str = "duplicate-questions", **options) -> No
     compare(f"{name}: labelled held-out triplets, accuracy", "accuracy", models, folder / "triplets-heldout.csv")
 
 
+def duplicates(setup: Setup) -> None:
+    quora(setup, "duplicate-questions", max_rows=setup.size(1600))
+
+
 def default_duplicates(setup: Setup) -> None:
-    duplicates(setup, "duplicates", model="google-bert/bert-base-uncased")
+    quora(setup, "duplicates", model="google-bert/bert-base-uncased")
 
 
 def persian(setup: Setup) -> None:
@@ -87,15 +91,7 @@ def persian(setup: Setup) -> None:
 
 def default_persian(setup: Setup) -> None:
     tables = [setup.data / "parallel-en-fa" / f"{name}.tsv" for name in PERSIAN]
-    models = trained(setup, "persian", *tables, model=setup.search_model)
-    for code in ("pes", "deu", "cmn"):  # The other two show what it costs in languages that were not trained.
-        tatoeba(setup, "default", models, code)
-
-
-def longer_persian(setup: Setup) -> None:
-    tables = sorted((setup.data / "parallel-en-fa").glob("*.tsv"))
-    models = trained(setup, "persian-longer", *tables, model=setup.search_model, epochs=3, lr=2e-4, embedding_lr=8e-3)
-    tatoeba(setup, "default, trained longer", models, "pes")
+    tatoeba(setup, "default", trained(setup, "persian", *tables, model=setup.search_model), "pes")
 
 
 def cantonese(setup: Setup) -> None:
@@ -117,7 +113,7 @@ def negation(setup: Setup) -> None:
 
 if __name__ == "__main__":
     print_header("", "before", "after")
-    defaults = default_similarity, default_duplicates, default_persian, longer_persian, cantonese
+    defaults = default_similarity, default_duplicates, default_persian, cantonese
     run(
         __doc__,
         similarity,

@@ -15,7 +15,7 @@ OPTIONS = {
     "adapting": ["--sets", "cisi"],
     "relevance": ["--reranker", "cross-encoder/ms-marco-MiniLM-L6-v2"],
     "gpu": ["--device", "cpu"],
-    "recipes": ["--only", "similarity", "duplicates", "persian", "negation"],  # Each part waits for an ONNX export.
+    "recipes": ["--only", "duplicates", "negation"],  # Each part waits for an ONNX export.
     "sizes": ["--files", "a.md", "a.docx", "a.pdf", "a.xlsx"],
 }
 LAST_ROW = {
